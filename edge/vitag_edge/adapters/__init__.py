@@ -1,0 +1,1 @@
+"""Everything that touches the world: MQTT, the camera, metrics, systemd and files."""

@@ -1,0 +1,1 @@
+"""Matches to alerts: rules, announcements, and the log that explains them."""

@@ -1,0 +1,128 @@
+"""The daemon's settings, and the one check that start-up, reload and `vitag config check` all use."""
+
+from __future__ import annotations
+
+import difflib
+import hashlib
+import re
+from pathlib import Path
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta, field
+
+from vitag_edge.limits import MAX_CONFIG_BYTES
+from vitag_edge.protocol import Id
+from vitag_edge.site import Site, Table
+from vitag_engines.errors import UserError
+
+Port = Annotated[int, Meta(ge=1, le=65535)]
+
+
+class Mqtt(Table):
+    host: Annotated[str, Meta(min_length=1)] = "127.0.0.1"
+    port: Port = 1883
+    username: str | None = None
+    password_file: str | None = None
+    ca_file: str | None = None  # switches TLS on
+    cert_file: str | None = None
+    key_file: str | None = None
+    keepalive_s: Annotated[int, Meta(ge=1, le=600)] = 5
+
+    def __post_init__(self) -> None:
+        if (self.cert_file or self.key_file) and not (self.cert_file and self.key_file and self.ca_file):
+            raise ValueError("a client certificate needs cert_file, key_file and ca_file. Give all three")
+
+
+class Metrics(Table):
+    host: str = "127.0.0.1"
+    port: Port = 9464
+
+
+class Camera(Table):
+    source: Literal["zed", "mqtt"] = "zed"
+    serial: int | None = None
+    svo_file: str | None = None
+    upside_down: bool = False
+
+
+class Engine(Table):
+    backend: Literal["auto", "cpu", "gpu"] = "auto"
+    precision: Literal["fp32", "fp16"] = "fp32"
+    model: str | None = None  # a folder made by `vitag train`; the shipped model unless given
+    cache_dir: str | None = None  # $CACHE_DIRECTORY unless given, else ~/.cache/vitag
+
+
+class Matching(Table):
+    min_p: Annotated[float, Meta(gt=0.5, lt=1)] = 0.9
+
+
+class Recording(Table):
+    enabled: bool = False
+    dir: str | None = None  # `recordings` in the state folder unless given
+    max_megabytes: Annotated[float, Meta(gt=0, le=1e6)] = 1000.0
+    max_age_days: Annotated[float, Meta(gt=0, le=3650)] = 7.0
+
+
+class Config(Table):
+    pole: Id
+    site: Site
+    version: Literal[1] = 1
+    shadow: bool = False  # decide and count, but alert nobody
+    state_dir: str | None = None  # $STATE_DIRECTORY unless given, else ~/.local/state/vitag
+    mqtt: Mqtt = field(default_factory=Mqtt)
+    metrics: Metrics = field(default_factory=Metrics)
+    camera: Camera = field(default_factory=Camera)
+    engine: Engine = field(default_factory=Engine)
+    matching: Matching = field(default_factory=Matching)
+    recording: Recording = field(default_factory=Recording)
+
+    def __post_init__(self) -> None:
+        for key, value in (("site.camera", self.site.camera), ("site.mount.pitch_deg", self.site.mount.pitch_deg)):
+            if self.camera.source == "mqtt" and value is None:
+                raise ValueError(f'{key}: missing, and only a ZED reports its own. Add it, as camera.source is "mqtt"')
+
+    @property
+    def hash(self) -> str:
+        """The same for two files that differ only in layout and comments."""
+        return hashlib.sha256(msgspec.json.encode(self)).hexdigest()[:12]
+
+
+def load_config(path: Path) -> Config:
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_CONFIG_BYTES + 1)
+    except OSError as error:
+        raise UserError(f"{path}: {error.strerror}. Give the path of a readable config file.") from error
+    if len(content) > MAX_CONFIG_BYTES:
+        raise UserError(f"{path}: larger than {MAX_CONFIG_BYTES} bytes. Give the path of a config file.")
+    try:
+        return msgspec.toml.decode(content.decode("utf-8-sig"), type=Config)
+    except UnicodeDecodeError as error:
+        raise UserError(f"{path}: byte {error.start} is not UTF-8. Save the file as UTF-8.") from error
+    except msgspec.ValidationError as error:
+        raise UserError(f"{path}: {explain(error)}") from error
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise UserError(f"{path}: {error}. Correct the TOML there.") from error
+
+
+def explain(error: msgspec.ValidationError) -> str:
+    """Turn msgspec's "problem - at `$.key`" into "key: problem. Remedy."."""
+    problem, _, where = str(error).partition(" - at `$.")
+    key = where.rstrip("`")
+    if found := re.fullmatch(r"Object (contains unknown|missing required) field `(.*)`", problem, re.DOTALL):
+        name = found[2] if found[2].isprintable() else repr(found[2])
+        key = f"{key}.{name}".lstrip(".")
+        if found[1] == "missing required":
+            return f"{key}: missing. Add it; docs/config.md describes it."
+        near = difflib.get_close_matches(name, _keys(Table), n=1)
+        if near == [name]:
+            return f"{key}: not a key of this table. Move it; docs/config.md shows where it belongs."
+        return f"{key}: unknown key. " + (f"Did you mean {near[0]}?" if near else "Remove it, or see docs/config.md.")
+    if problem.startswith(("Expected", "Invalid")):
+        problem = f"{problem[0].lower()}{problem[1:]}. Correct the value; docs/config.md lists what is allowed"
+    return f"{key}: {problem}." if key else f"{problem}."
+
+
+def _keys(table: type[Table]) -> set[str]:
+    return set(table.__struct_fields__).union(*map(_keys, table.__subclasses__()))

@@ -1,0 +1,14 @@
+"""How much a pole accepts. Each limit is well above real use; input past it is refused and counted."""
+
+MAX_PAYLOAD_BYTES = 256 * 1024  # a usual IMU batch is 1.2 kB; a second of Sensor Logger at 100 Hz is about 70 kB
+MAX_BATCH_SAMPLES = 500  # a usual batch holds 10
+MAX_SAMPLES_PER_S = 500  # for each phone; Android caps its sensors at 200 Hz
+MAX_MESSAGES_PER_S = 400  # for each phone; SensorSpot sends one for each event of each sensor
+MAX_PHONES = 256
+MAX_PEOPLE = 256  # in one frame
+MAX_ZONES = 64
+MAX_CORNERS = 256  # of one zone
+MAX_RULES = 128
+MAX_ANNOUNCEMENTS = 32  # in force at once
+MAX_TEXT_CHARACTERS = 500
+MAX_CONFIG_BYTES = 1024 * 1024

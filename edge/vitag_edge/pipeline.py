@@ -1,0 +1,123 @@
+"""The core: a message and its arrival time in, messages out. It does no I/O and reads no clock.
+
+The daemon, replay, the demo and evaluation all drive this class, so what is measured is what is deployed.
+Every `_s` time is on the pole's clock, which may have any origin but must never step.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from vitag_edge.alerts.alerter import Alerter
+from vitag_edge.config import Config
+from vitag_edge.matching.calibration import Learned
+from vitag_edge.matching.matcher import Matcher, Matching
+from vitag_edge.protocol import (
+    Announcement,
+    Frame,
+    Matches,
+    Outgoing,
+    Range,
+    Refused,
+    Topic,
+    WhyQuestion,
+    decode,
+    parse_topic,
+)
+from vitag_edge.sensing.scene import Scene
+from vitag_edge.stages import StageTimer, untimed
+from vitag_edge.view import draw_view
+from vitag_engines.backend import Backend
+from vitag_engines.model import Model
+
+VIEW_FOR_S = 10.0  # one `ask/view` switches the view on for this long
+
+
+class Pipeline:
+    def __init__(
+        self,
+        config: Config,
+        model: Model,
+        backend: Backend,
+        *,
+        run_id: str,
+        learned: Learned | None = None,
+        stage: StageTimer = untimed,
+    ) -> None:
+        """`run_id` seeds the alert ids, so the daemon must never use one twice. `learned` is from an earlier run."""
+        self.config = config
+        self.scene = Scene(config.site)
+        self.matcher = Matcher(config.site, model, backend, learned, stage)
+        self.alerter = Alerter(config, run_id)
+        self.dropped: Counter[str] = Counter()  # messages, by reason
+        self.latest: Matching | None = None
+        self._stage = stage
+        self._view_until_s = float("-inf")
+
+    def configure(self, config: Config) -> None:
+        """Apply new settings for the same pole. Matches, visits and cooldowns carry on."""
+        self.config = config
+        self.scene.configure(config.site)
+        self.matcher.calibration.configure(config.site)
+        self.alerter.configure(config)
+
+    def receive(self, topic: str, payload: bytes, arrived_s: float) -> list[Outgoing]:
+        """Take one message. A bad one is counted in `dropped` and changes nothing else."""
+        try:
+            return self._route(parse_topic(topic), payload, arrived_s)
+        except Refused as refusal:
+            self.dropped[refusal.reason] += 1
+            return []
+
+    def tick(self, now_s: float) -> list[Outgoing]:
+        """Call a few times a second: phones time out, and announcements go out, even with the camera down."""
+        for device in self.scene.expire(now_s):
+            self.alerter.log.note(device, now_s, "silent", "its stream stopped")
+        return self.alerter.tick(self.scene.phones, now_s)
+
+    def forget(self, device: str) -> None:
+        """Erase everything held about one phone."""
+        self.scene.phones.pop(device, None)
+        self.matcher.forget(device)
+        self.alerter.forget(device)
+        self.latest = None
+
+    def concerns(self) -> list[str]:
+        """Why the core itself would call the pole degraded."""
+        return self.matcher.concerns()
+
+    def _route(self, topic: Topic, payload: bytes, now_s: float) -> list[Outgoing]:
+        match topic.kind if topic.pole == self.config.pole else None:
+            case "imu":
+                self.scene.hear_imu(topic.device, payload, now_s)
+            case "ftm":
+                self.scene.hear_range(topic.device, decode(payload, Range), now_s)
+            case "tracks":
+                return self._frame(decode(payload, Frame), now_s)
+            case "leave":
+                self.forget(topic.device)
+            case "announce":
+                receipt = self.alerter.announcements.take(decode(payload, Announcement), now_s)
+                return [Outgoing(self._topic("answer/announce"), receipt, qos=1), *self.tick(now_s)]
+            case "ask/why":
+                answer = self.alerter.log.explain(decode(payload, WhyQuestion).device, now_s)
+                return [Outgoing(self._topic("answer/why"), answer, qos=1)]
+            case "ask/view":
+                self._view_until_s = now_s + VIEW_FOR_S
+            case _:
+                raise Refused("bad_topic")
+        return []
+
+    def _frame(self, frame: Frame, now_s: float) -> list[Outgoing]:
+        with self._stage("sense"):
+            window = self.scene.see(frame, now_s)
+        self.latest = matching = self.matcher.match(window, self.config.matching.min_p)
+        with self._stage("alert"):
+            alerts = self.alerter.decide(matching, self.scene.phones, now_s)
+        outgoing = [*alerts, Outgoing(self._topic("matches"), Matches(frame.t, matching.matches))]
+        if now_s < self._view_until_s:
+            outgoing.append(Outgoing(self._topic("view"), draw_view(frame.t, matching, alerts)))
+        return outgoing
+
+    def _topic(self, kind: str) -> str:
+        return str(Topic(self.config.pole, kind))

@@ -1,0 +1,137 @@
+"""The `[site]` table: where the camera and the AP stand, and the zones and rules around them.
+
+Ground frame: metres, origin under the camera, x to its right, y straight ahead.
+"""
+
+from __future__ import annotations
+
+import unicodedata
+from typing import Annotated
+
+import shapely
+from msgspec import Meta, Struct
+
+from vitag_edge.limits import MAX_CORNERS, MAX_RULES, MAX_ZONES
+from vitag_edge.protocol import Name, Severity, Text
+
+PHONE_HEIGHT_M = 1.1
+
+Metres = Annotated[float, Meta(ge=-1000, le=1000)]
+Point = tuple[Metres, Metres]
+Duration = Annotated[float, Meta(gt=0, le=86400)]
+Size = Annotated[float, Meta(ge=1, le=1e5)]
+
+
+class Table(Struct, forbid_unknown_fields=True, omit_defaults=True):
+    """A table of the config, in which a misspelt key is an error."""
+
+
+class Lens(Table):
+    width: Size
+    height: Size
+    fx: Size
+    fy: Size
+    cx: Size
+    cy: Size
+
+
+class Mount(Table):
+    height_m: Annotated[float, Meta(ge=0.5, le=30)]
+    pitch_deg: Annotated[float, Meta(ge=-30, le=85)] | None = None  # positive downward; a ZED reports its own
+    heading_deg: Annotated[float, Meta(ge=-360, le=360)] | None = None  # magnetic bearing of +y
+    heading_is_rough: bool = False  # as from one phone's compass: the pole then refines it
+
+
+class AccessPoint(Table):
+    x_m: Metres
+    y_m: Metres
+    height_m: Metres
+
+
+def same_name(name: str) -> str:
+    """An accent may be typed as one character or as two."""
+    return unicodedata.normalize("NFC", name)
+
+
+class Zone(Table):
+    name: Name
+    polygon: Annotated[list[Point], Meta(min_length=3, max_length=MAX_CORNERS)]
+
+    def __post_init__(self) -> None:
+        self.name = same_name(self.name)
+        if not shapely.Polygon(self.polygon).is_valid:
+            raise ValueError(
+                f"the polygon of zone {self.name!r} crosses itself or has no area. List its corners in order around it"
+            )
+
+
+class Rule(Table, tag_field="kind", kw_only=True):
+    name: Name
+    text: Text
+    severity: Severity = "moderate"
+    cooldown_s: Duration = 10.0
+    expiry_s: Duration = 3.0
+
+
+class ZoneRule(Rule, kw_only=True):
+    zone: Name
+
+    def __post_init__(self) -> None:
+        self.zone = same_name(self.zone)
+
+
+class Enter(ZoneRule, tag="enter", kw_only=True):
+    """Once for each visit, including by a phone that is only identified inside."""
+
+
+class Dwell(ZoneRule, tag="dwell", kw_only=True):
+    after_s: Duration
+
+
+class Approach(ZoneRule, tag="approach", kw_only=True):
+    """Outside, and on course to be inside within `within_s`."""
+
+    within_s: Annotated[float, Meta(gt=0, le=10)] = 2.0
+
+
+class Cross(Rule, tag="cross", kw_only=True):
+    """From the left of the line to its right, looking from its first point to its second."""
+
+    line: tuple[Point, Point]
+
+    def __post_init__(self) -> None:
+        if self.line[0] == self.line[1]:
+            raise ValueError(f"the line of rule {self.name!r} has no length. Give two different points")
+
+
+class Exposure(Rule, tag="exposure", kw_only=True):
+    """Two matched phones stay near each other. Neither learns the other's id."""
+
+    within_m: Annotated[float, Meta(gt=0, le=20)]
+    after_s: Duration
+
+
+AnyRule = Enter | Dwell | Approach | Cross | Exposure
+
+
+class Site(Table):
+    mount: Mount
+    camera: Lens | None = None  # a ZED reports its own
+    ap: AccessPoint | None = None  # beside the camera unless given
+    ftm_offset_m: Annotated[float, Meta(ge=-30, le=30)] | None = None
+    zones: Annotated[list[Zone], Meta(max_length=MAX_ZONES)] = []
+    rules: Annotated[list[AnyRule], Meta(max_length=MAX_RULES)] = []
+
+    def __post_init__(self) -> None:
+        zones = [zone.name for zone in self.zones]
+        for table, names in (("zones", zones), ("rules", [rule.name for rule in self.rules])):
+            for name in names:
+                if names.count(name) > 1:
+                    raise ValueError(f"two {table} are named {name!r}. Rename one")
+        for rule in self.rules:
+            if isinstance(rule, ZoneRule) and rule.zone not in zones:
+                raise ValueError(f"rule {rule.name!r} names the zone {rule.zone!r}. Use one of {zones}")
+
+    @property
+    def access_point(self) -> AccessPoint:
+        return self.ap or AccessPoint(0.0, 0.0, self.mount.height_m)

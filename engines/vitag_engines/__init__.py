@@ -1,0 +1,1 @@
+"""Arrays in, arrays out: the X-Translator, the Bhattacharyya cost and the shipped model."""

@@ -1,0 +1,3 @@
+from vitag_tools.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""One module for each command. Each has a docstring for `--help` and a `command`: a function, or a Typer group."""
