@@ -1,0 +1,90 @@
+"""The X-Translator as a TensorRT engine, through the calls that versions 8.6, 10 and 11 share."""
+
+from __future__ import annotations
+
+from functools import cache
+from typing import Any
+
+from vitag_engines.backend import CAMERA_FEATURES, INPUT_NAME, OUTPUT_NAME, WINDOW_FRAMES
+from vitag_engines.gpu.cache import Cache
+from vitag_engines.gpu.device import Device
+from vitag_engines.gpu.errors import GpuError
+from vitag_engines.model import Model
+
+MAX_BATCH = 256  # people, and phones too
+USUAL_BATCH = 16  # TensorRT picks the tactics that are fastest at this size
+WORKSPACE_BYTES = 256 * 1024 * 1024  # a Jetson's GPU shares its memory with the ZED SDK and all else
+
+
+def input_shape(people: int) -> tuple[int, int, int]:
+    return WINDOW_FRAMES, people, len(CAMERA_FEATURES)
+
+
+PROFILE = (input_shape(1), input_shape(USUAL_BATCH), input_shape(MAX_BATCH))
+
+
+@cache
+def _logger(trt: Any) -> Any:
+    # TensorRT keeps the first logger that it is given, so that one must outlive every engine.
+    return trt.Logger(trt.Logger.WARNING)
+
+
+def build_engine(trt: Any, onnx: bytes, precision: str) -> bytes:
+    builder = trt.Builder(_logger(trt))
+    explicit_batch = trt.__version__.startswith("8.")  # later versions know no other kind
+    network = builder.create_network(
+        1 << int(trt.NetworkDefinitionCreationFlag.EXPLICIT_BATCH) if explicit_batch else 0
+    )
+    parser = trt.OnnxParser(network, _logger(trt))
+    if not parser.parse(onnx):
+        errors = "; ".join(parser.get_error(index).desc() for index in range(parser.num_errors))
+        raise GpuError(f"TensorRT {trt.__version__} cannot import the model: {' '.join(errors.split())}")
+
+    config = builder.create_builder_config()
+    config.set_memory_pool_limit(trt.MemoryPoolType.WORKSPACE, WORKSPACE_BYTES)
+    config.clear_flag(trt.BuilderFlag.TF32)  # on by default, and no more exact than fp16
+    if precision == "fp16":
+        if not hasattr(trt.BuilderFlag, "FP16"):
+            raise GpuError(f'engine.precision: TensorRT {trt.__version__} cannot lower a model to fp16. Use "fp32".')
+        config.set_flag(trt.BuilderFlag.FP16)
+    profile = builder.create_optimization_profile()
+    profile.set_shape(INPUT_NAME, *PROFILE)
+    config.add_optimization_profile(profile)
+
+    plan = builder.build_serialized_network(network, config)
+    if plan is None:
+        raise GpuError(f"TensorRT {trt.__version__} could not build the engine. Its own log lines say why.")
+    return bytes(plan)
+
+
+class Translator:
+    """Reads the device array at `camera` and writes the one at `prediction`."""
+
+    def __init__(self, device: Device, cache: Cache, model: Model, precision: str, camera: int, prediction: int):
+        trt = device.trt
+        self._runtime = trt.Runtime(_logger(trt))
+        key = (model.sha256, trt.__version__, device.name, device.architecture, precision, PROFILE)
+        self._engine = cache.fetch("engine", key, lambda: build_engine(trt, model.onnx, precision), self._load)
+        self._context = _checked(self._engine.create_execution_context(), "create an execution context")
+        _checked(self._context.set_tensor_address(INPUT_NAME, camera), "bind its input")
+        _checked(self._context.set_tensor_address(OUTPUT_NAME, prediction), "bind its output")
+        self._people = 0
+
+    def launch(self, stream: Any, people: int) -> None:
+        if people != self._people:  # a new shape makes TensorRT plan again
+            _checked(self._context.set_input_shape(INPUT_NAME, input_shape(people)), f"take {people} people")
+            self._people = people
+        _checked(self._context.execute_async_v3(stream.handle), "run the engine")
+
+    def close(self) -> None:
+        del self._context, self._engine, self._runtime  # each must go before the one that made it
+
+    def _load(self, plan: bytes) -> Any:
+        return _checked(self._runtime.deserialize_cuda_engine(plan), "load the engine")
+
+
+def _checked(result: Any, action: str) -> Any:
+    """TensorRT fails by returning None or False."""
+    if result is None or result is False:
+        raise GpuError(f"TensorRT could not {action}. Its own log lines say why.")
+    return result

@@ -1,0 +1,86 @@
+"""Choosing between the GPU and the CPU: at start-up, and again if the GPU fails."""
+
+from __future__ import annotations
+
+import logging
+from pathlib import Path
+from typing import Any
+
+from vitag_engines.agreement import START_UP_SIZES, disagreement, fixed_inputs, is_finite
+from vitag_engines.backend import Comparison, Floats, Mask, Observed
+from vitag_engines.cpu import CpuBackend
+from vitag_engines.errors import UserError
+from vitag_engines.gpu.backend import GpuBackend
+from vitag_engines.gpu.device import gpu_expected
+from vitag_engines.gpu.errors import GpuError, describe
+from vitag_engines.model import REMEDY, Model
+
+log = logging.getLogger(__name__)
+
+
+class ChosenBackend:
+    """The GPU for as long as it works, and the CPU from then on: most CUDA errors last as long as the process."""
+
+    def __init__(self, cpu: CpuBackend) -> None:
+        self.problem: str | None = None
+        self._cpu = cpu
+        self._gpu: GpuBackend | None = None
+
+    @property
+    def name(self) -> str:
+        return (self._gpu or self._cpu).name
+
+    def try_gpu(self, model: Model, precision: str, cache_dir: Path) -> None:
+        try:
+            self._gpu = GpuBackend(model, precision, cache_dir)
+            for size in START_UP_SIZES:
+                if fault := disagreement(self._gpu, self._cpu, precision, *size):
+                    raise GpuError(f"{fault}. Run `vitag selftest`.")
+            self.problem = self._gpu.cache.problem
+        except Exception as error:
+            self._fall_back(error)
+
+    def translate(self, camera: Floats) -> tuple[Floats, Any]:
+        """The input goes along with the translation, so that the CPU can redo a frame on which the GPU fails."""
+        if self._gpu:
+            try:
+                return camera, self._gpu.translate(camera)
+            except Exception as error:
+                self._fall_back(error)
+        return camera, self._cpu.translate(camera)
+
+    def cost(self, translation: tuple[Floats, Any], seen: Mask, phones: Observed) -> Comparison:
+        camera, translated = translation
+        if self._gpu:
+            try:
+                comparison = self._gpu.cost(translated, seen, phones)
+                if is_finite(comparison):
+                    return comparison
+                raise GpuError("it returned NaN or infinity. Run `vitag selftest`.")
+            except Exception as error:
+                self._fall_back(error)
+                translated = self._cpu.translate(camera)
+        return self._cpu.cost(translated, seen, phones)
+
+    def close(self) -> None:
+        gpu, self._gpu = self._gpu, None
+        if gpu:
+            try:
+                gpu.close()
+            except Exception as error:  # a context that has failed refuses to be cleaned up as well
+                log.debug("closing the GPU: %s", describe(error))
+
+    def _fall_back(self, error: Exception) -> None:
+        self.problem = f"running on the CPU, as the GPU failed: {describe(error)}"
+        self.close()
+
+
+def choose_backend(model: Model, *, backend: str, precision: str, cache_dir: Path) -> ChosenBackend:
+    """`backend` is "auto", "cpu" or "gpu". Where a GPU is wanted and cannot be used, `problem` says why."""
+    cpu = CpuBackend(model)
+    if not is_finite(fixed_inputs(3, 3).through(cpu)):
+        raise UserError(f"engine.model: the model returns NaN or infinity. {REMEDY}")
+    chosen = ChosenBackend(cpu)
+    if backend == "gpu" or (backend == "auto" and gpu_expected()):
+        chosen.try_gpu(model, precision, cache_dir)
+    return chosen
