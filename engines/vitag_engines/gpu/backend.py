@@ -71,7 +71,6 @@ class GpuBackend:
         with self.device.current():
             self.resources.translator.close()
             vars(self.resources).clear()  # a traceback may still hold the object itself
-        self.device.close()
 
 
 def _within_limit(count: int, what: str) -> int:

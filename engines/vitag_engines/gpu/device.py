@@ -28,7 +28,7 @@ def _binding(module: str, remedy: str) -> Any:
 
 
 class Device:
-    """The first GPU, with both bindings."""
+    """The first GPU, with both bindings. PyCUDA releases the context once nothing refers to it."""
 
     def __init__(self) -> None:
         self.trt = _binding("tensorrt", "Install JetPack's python3-libnvinfer, in a venv with system site packages.")
@@ -50,6 +50,3 @@ class Device:
             yield
         finally:
             self._context.pop()
-
-    def close(self) -> None:
-        self._context.detach()
