@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import difflib
 import hashlib
+import os
 import re
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypeVar
 
 import msgspec
 from msgspec import Meta, field
@@ -17,6 +18,20 @@ from vitag_edge.site import Site, Table
 from vitag_engines.errors import UserError
 
 Port = Annotated[int, Meta(ge=1, le=65535)]
+Settings = TypeVar("Settings")
+
+PATH_KEYS = (
+    "state_dir",
+    "mqtt.password_file",
+    "mqtt.ca_file",
+    "mqtt.cert_file",
+    "mqtt.key_file",
+    "camera.svo_file",
+    "engine.model",
+    "engine.cache_dir",
+    "recording.dir",
+)
+RESTART_KEYS = ("pole", "state_dir", "mqtt", "metrics", "camera", "engine")  # a reload applies all the others
 
 
 class Mqtt(Table):
@@ -32,6 +47,10 @@ class Mqtt(Table):
     def __post_init__(self) -> None:
         if (self.cert_file or self.key_file) and not (self.cert_file and self.key_file and self.ca_file):
             raise ValueError("a client certificate needs cert_file, key_file and ca_file. Give all three")
+        if self.password_file and self.username is None:
+            raise ValueError("a password_file needs a username. Give both")
+        if self.ca_file == "":
+            raise ValueError("ca_file is empty. Give a path for TLS, or remove the key for none")
 
 
 class Metrics(Table):
@@ -87,8 +106,38 @@ class Config(Table):
         """The same for two files that differ only in layout and comments."""
         return hashlib.sha256(msgspec.json.encode(self)).hexdigest()[:12]
 
+    @property
+    def state_path(self) -> Path:
+        return Path(self.state_dir or os.environ.get("STATE_DIRECTORY") or Path.home() / ".local/state/vitag")
+
+    @property
+    def cache_path(self) -> Path:
+        return Path(self.engine.cache_dir or os.environ.get("CACHE_DIRECTORY") or Path.home() / ".cache/vitag")
+
+    @property
+    def recordings_dir(self) -> Path:
+        return Path(self.recording.dir or self.state_path / "recordings")
+
+
+def needs_restart(old: Config, new: Config) -> list[str]:
+    """The keys that differ and that a reload cannot apply."""
+    keys = []
+    for key in RESTART_KEYS:
+        was, now = getattr(old, key), getattr(new, key)
+        if isinstance(was, Table):
+            keys += [f"{key}.{name}" for name in was.__struct_fields__ if getattr(was, name) != getattr(now, name)]
+        elif was != now:
+            keys.append(key)
+    return keys
+
 
 def load_config(path: Path) -> Config:
+    config = load_toml(path, Config)
+    _anchor_paths(config, path)
+    return config
+
+
+def load_toml(path: Path, kind: type[Settings]) -> Settings:
     try:
         with path.open("rb") as file:
             content = file.read(MAX_CONFIG_BYTES + 1)
@@ -97,13 +146,24 @@ def load_config(path: Path) -> Config:
     if len(content) > MAX_CONFIG_BYTES:
         raise UserError(f"{path}: larger than {MAX_CONFIG_BYTES} bytes. Give the path of a config file.")
     try:
-        return msgspec.toml.decode(content.decode("utf-8-sig"), type=Config)
+        return msgspec.toml.decode(content.decode("utf-8-sig"), type=kind)
     except UnicodeDecodeError as error:
         raise UserError(f"{path}: byte {error.start} is not UTF-8. Save the file as UTF-8.") from error
     except msgspec.ValidationError as error:
         raise UserError(f"{path}: {explain(error)}") from error
     except (msgspec.DecodeError, RecursionError) as error:
         raise UserError(f"{path}: {error}. Correct the TOML there.") from error
+
+
+def _anchor_paths(config: Config, path: Path) -> None:
+    """A relative path starts at the config's folder, so it means the same to systemd and in a shell."""
+    for key in PATH_KEYS:
+        table_name, _, name = key.rpartition(".")
+        table = getattr(config, table_name) if table_name else config
+        if value := getattr(table, name):
+            if not value.isprintable():
+                raise UserError(f"{path}: {key}: {value!r} holds a control character. Write a path with / in it.")
+            setattr(table, name, str(path.absolute().parent / os.path.expanduser(value)))  # noqa: PTH111
 
 
 def explain(error: msgspec.ValidationError) -> str:

@@ -1,0 +1,207 @@
+"""The daemon's connection to its broker, kept up for as long as the daemon runs.
+
+One thread does all of paho's work, with a new client for each connection. So paho never holds a message from an
+earlier connection, a renewed certificate is picked up, and an exception costs one connection and not the thread.
+"""
+
+from __future__ import annotations
+
+import logging
+import math
+import random
+import select
+import socket
+import ssl
+import struct
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from paho.mqtt.client import Client, MQTTMessage
+from paho.mqtt.packettypes import PacketTypes
+from paho.mqtt.properties import Properties
+from paho.mqtt.reasoncodes import ReasonCode
+from paho.mqtt.subscribeoptions import SubscribeOptions
+
+from vitag_edge.adapters.logs import describe
+from vitag_edge.adapters.metrics import Metrics
+from vitag_edge.adapters.mqtt import explain_failure, make_client
+from vitag_edge.adapters.outbox import Letter, Outbox
+from vitag_edge.adapters.waiting import wait_until
+from vitag_edge.config import Config
+from vitag_edge.limits import MAX_PAYLOAD_BYTES
+from vitag_edge.protocol import INPUT_FILTERS, Topic, parse_topic
+from vitag_engines.errors import UserError
+
+log = logging.getLogger(__name__)
+
+FIRST_RETRY_S, LAST_RETRY_S = 0.25, 5.0
+STEADY_AFTER_S = 15.0  # a connection this old is not being fought over
+MAX_IN_FLIGHT = 10  # within any broker's Receive Maximum
+MAX_PACKET_BYTES = 8 * MAX_PAYLOAD_BYTES  # the broker discards larger ones without sending them
+DENIED_FOR_S = 60.0
+NO_MATCHING_SUBSCRIBERS = 16
+
+
+class Lost(Exception):
+    """The connection is over. The text says why, for `status`."""
+
+
+def _options(kind: str) -> SubscribeOptions:
+    """The retain flag is kept, so that an old message that a bridge forwards as new is still known for what it is."""
+    qos = 0 if kind in ("tracks", "imu/+", "ftm/+") else 1  # a stream must not fill the broker's queue for commands
+    return SubscribeOptions(qos, retainAsPublished=True, retainHandling=SubscribeOptions.RETAIN_DO_NOT_SEND)
+
+
+class Link(threading.Thread):
+    def __init__(
+        self, config: Config, outbox: Outbox, metrics: Metrics, will: Callable[[], bytes], deliver: Callable[..., None]
+    ) -> None:
+        super().__init__(name="link", daemon=True)
+        make_client(config.mqtt)  # unreadable credentials are refused at once, like any other bad setting
+        self.connected = False  # and subscribed, with the status accepted
+        self.progress_s = time.monotonic()
+        self._config, self._outbox, self._metrics, self._will, self._deliver = config, outbox, metrics, will, deliver
+        self._failure = "connecting"
+        self._denied: dict[str, float] = {}  # kind of topic: when
+        self._cut_short: deque[float] = deque(maxlen=3)  # when young connections were closed from the far end
+        self._unanswered: dict[int, tuple[Letter, float]] = {}
+        self._subscribed_s: float | None = None
+        self._stopping = False
+
+    @property
+    def problem(self) -> str | None:
+        now_s, cuts = time.monotonic(), self._cut_short.copy()
+        if len(cuts) == cuts.maxlen and now_s - cuts[-1] < STEADY_AFTER_S:
+            return f"connections keep being closed. Does another daemon use the client id vitag:{self._config.pole}?"
+        if not self.connected:
+            return self._failure
+        denied = sorted(kind for kind, when_s in self._denied.copy().items() if now_s - when_s < DENIED_FOR_S)
+        return f"not allowed to publish {', '.join(denied)}. Check the broker's ACL" if denied else None
+
+    def stop(self) -> None:
+        """Disconnect once the outbox is empty."""
+        self._stopping = True
+        self._outbox.bell.ring()
+
+    def run(self) -> None:
+        retry_s = FIRST_RETRY_S
+        while not self._stopping:
+            began_s = self.progress_s = time.monotonic()
+            try:
+                self._connection()
+            except (Lost, UserError) as error:
+                self._failure = str(error)
+            except Exception as error:
+                self._failure = f"the client failed with {describe(error)}"
+            if self._subscribed_s is None or time.monotonic() - began_s > STEADY_AFTER_S:
+                self._cut_short.clear()
+            if self.connected and time.monotonic() - began_s > STEADY_AFTER_S:
+                retry_s = FIRST_RETRY_S
+            self.connected = False
+            self._outbox.recall()
+            # With jitter, poles that lost one broker together do not all return together.
+            wait_until(lambda: self._stopping, retry_s * random.uniform(0.5, 1))
+            retry_s = min(2 * retry_s, LAST_RETRY_S)
+
+    def _connection(self) -> None:
+        settings, pole = self._config.mqtt, self._config.pole
+        self._subscribed_s, self._unanswered = None, {}
+        client = make_client(settings, f"vitag:{pole}")  # no device id holds a colon, so no phone can evict it
+        client.on_connect, client.on_subscribe = self._on_connect, self._on_subscribe
+        client.on_message, client.on_publish = self._on_message, self._on_publish
+        client.will_set(str(Topic(pole, "status")), self._will(), qos=1, retain=True)
+        properties = Properties(PacketTypes.CONNECT)
+        properties.MaximumPacketSize = MAX_PACKET_BYTES
+        try:
+            client.connect(settings.host, settings.port, settings.keepalive_s, clean_start=True, properties=properties)
+        except (OSError, UnicodeError) as error:
+            raise Lost(explain_failure(settings, error)) from error
+        try:
+            self._converse(client)
+            client.disconnect()
+        finally:
+            if sock := client.socket():
+                # Reset, or the kernel would go on trying to deliver alerts that have since expired.
+                with suppress(OSError):
+                    sock.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))  # type: ignore[attr-defined]
+                sock.close()
+
+    def _converse(self, client: Client) -> None:
+        heard_s = time.monotonic()
+        patience_s = 2 * self._config.mqtt.keepalive_s
+        while sock := client.socket():
+            self.progress_s = now_s = time.monotonic()
+            if self._stopping and not (self.connected and len(self._outbox)):
+                return
+            if self._subscribed_s is not None:
+                self._send(client)
+            if any(now_s - sent_s > patience_s for _, sent_s in self._unanswered.values()):
+                raise Lost("the broker acknowledges nothing")
+            if client.socket() is None:
+                break
+            decrypted = isinstance(sock, ssl.SSLSocket) and sock.pending()
+            writing = [sock] if client.want_write() else []
+            readable, writable, _ = select.select([sock, self._outbox.bell], writing, [], 0 if decrypted else 0.1)
+            if self._outbox.bell in readable:
+                self._outbox.bell.wait(0)
+            if decrypted or sock in readable:
+                client.loop_read()
+                heard_s = time.monotonic()
+            if writable:
+                client.loop_write()
+            client.loop_misc()
+        if time.monotonic() - heard_s > self._config.mqtt.keepalive_s / 2:
+            raise Lost("the broker has gone silent")
+        if self._subscribed_s is None:
+            raise Lost("the broker hung up before the login. Check TLS, and that the pole's certificate is valid")
+        self._cut_short.append(time.monotonic())
+        raise Lost("the connection was closed")
+
+    def _send(self, client: Client) -> None:
+        """Hand paho a letter only when the socket has taken the last, so that nothing ages inside paho."""
+        while client.socket() and not client.want_write() and len(self._unanswered) < MAX_IN_FLIGHT:
+            if (letter := self._outbox.take()) is None:
+                return
+            properties = None
+            if letter.device:
+                properties = Properties(PacketTypes.PUBLISH)
+                properties.MessageExpiryInterval = max(1, math.ceil(letter.expires_s - time.monotonic()))
+            sent = client.publish(letter.topic, letter.payload, letter.qos, letter.retain, properties)
+            if letter.qos:
+                self._unanswered[sent.mid] = letter, time.monotonic()
+            if letter.on_sent:
+                letter.on_sent()
+
+    def _on_connect(self, client: Client, _: Any, flags: Any, reason: ReasonCode, properties: Any) -> None:
+        if reason.is_failure:
+            raise Lost(f"login refused: {reason}. Check mqtt.username, and the password or certificate")
+        kinds = [kind for kind in INPUT_FILTERS if kind != "tracks" or self._config.camera.source == "mqtt"]
+        client.subscribe([(str(Topic(self._config.pole, kind)), _options(kind)) for kind in kinds])
+
+    def _on_subscribe(self, client: Client, _: Any, mid: int, reasons: list[ReasonCode], properties: Any) -> None:
+        if refusals := [reason for reason in reasons if reason.is_failure]:
+            raise Lost(f"not allowed to subscribe: {refusals[0]}. Check the broker's ACL")
+        self._subscribed_s = time.monotonic()
+        self._metrics.connections.inc()
+
+    def _on_message(self, client: Client, _: Any, message: MQTTMessage) -> None:
+        self._deliver(message.topic, message.payload, retained=message.retain)
+
+    def _on_publish(self, client: Client, _: Any, mid: int, reason: ReasonCode, properties: Any) -> None:
+        if mid not in self._unanswered:  # QoS 0
+            return
+        letter, _ = self._unanswered.pop(mid)
+        kind = parse_topic(letter.topic).kind
+        if reason.is_failure:
+            self._outbox.settle(letter, "denied")
+            self._denied[kind] = time.monotonic()
+            if kind == "status":
+                raise Lost(f"not allowed to publish status: {reason}. Check the broker's ACL")
+            return
+        self._outbox.settle(letter, "no_subscriber" if reason.value == NO_MATCHING_SUBSCRIBERS else "acknowledged")
+        self._denied.pop(kind, None)
+        self.connected |= kind == "status"

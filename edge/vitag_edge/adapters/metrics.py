@@ -1,0 +1,71 @@
+"""The Prometheus metrics. No label holds a phone or a track, so series stay few and name nobody."""
+
+from __future__ import annotations
+
+from contextlib import AbstractContextManager
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, disable_created_metrics
+
+from vitag_edge.stages import STAGES
+
+STAGE_BUCKETS_S = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0)
+LATENCY_BUCKETS_S = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.15, 0.25, 0.5, 1.0, 2.5)
+
+# The first word of a reason in `status`.
+PARTS = ("starting", "broker", "camera", "engine", "core", "overload", "matching", "config", "recording", "state")
+KINDS = ("tracks", "imu", "ftm", "leave", "announce", "ask/view", "ask/why")
+OUTCOMES = ("acknowledged", "no_subscriber", "denied", "expired", "overflow", "withdrawn")
+
+
+class Metrics:
+    def __init__(self) -> None:
+        disable_created_metrics()
+        self.registry = CollectorRegistry()
+        ProcessCollector(registry=self.registry)
+
+        self.info = self._gauge("info", "What runs here.", "pole", "version", "config_hash")
+        self.backend = self._gauge("backend", "1 for the backend in use.", "backend")
+        self.ready = self._gauge("ready", "1 while the core runs and the broker accepts the pole.")
+        self.healthy = self._gauge("healthy", "1 while the state is online.")
+        self.degraded = self._gauge("degraded", "1 for each part that gives a reason in status.", "part")
+        self.shadow = self._gauge("shadow", "1 while alerts are decided but not sent.")
+        self.broker_connected = self._gauge("broker_connected", "1 while connected and subscribed.")
+        self.frame_age = self._gauge("frame_age_seconds", "Time since the last frame was matched, or since the start.")
+        self.people = self._gauge("people", "People in the last frame.")
+        self.phones = self._gauge("phones", "Phones that are streaming.")
+        self.matches = self._gauge("matches", "Confident matches in the last frame.")
+        self.outbox = self._gauge("outbox_messages", "Messages that the broker has yet to acknowledge.")
+        self.recording_bytes = self._gauge("recording_bytes", "Size of all recordings.")
+
+        self.frames = self._counter("frames", "Frames matched.")
+        self.received = self._counter("messages_received", "Messages that reached the pole.", "kind")
+        self.dropped = self._counter("messages_dropped", "Messages refused or dropped.", "reason")
+        self.decided = self._counter("alerts_decided", "Alerts decided on, in shadow mode too.", "rule")
+        self.alerts = self._counter("alerts", "Alerts, by how their delivery to the broker ended.", "outcome")
+        self.connections = self._counter("broker_connections", "Connections that the broker accepted.")
+        self.reloads = self._counter("reloads", "Reloads of the config.", "result")
+
+        self.frame_latency = self._histogram("frame_latency", "A frame's arrival to its last publish.")
+        self.capture_latency = self._histogram("capture_latency", "A ZED image's capture to its last publish.")
+        self.alert_latency = self._histogram("alert_ack_latency", "An alert's decision to the broker's PUBACK.")
+        stages = self._histogram("stage_latency", "One stage of one frame.", "stage", buckets=STAGE_BUCKETS_S)
+        self._stages = {stage: stages.labels(stage) for stage in STAGES}
+
+        # A series that first appears with the value 1 would be lost to `increase()`.
+        for metric, labels in ((self.received, KINDS), (self.alerts, OUTCOMES), (self.reloads, ("applied", "refused"))):
+            for label in labels:
+                metric.labels(label)
+
+    def stage(self, name: str) -> AbstractContextManager[object]:
+        return self._stages[name].time()
+
+    def _gauge(self, name: str, text: str, *labels: str) -> Gauge:
+        return Gauge(f"vitag_{name}", text, labels, registry=self.registry)
+
+    def _counter(self, name: str, text: str, *labels: str) -> Counter:
+        return Counter(f"vitag_{name}_total", text, labels, registry=self.registry)
+
+    def _histogram(
+        self, name: str, text: str, *labels: str, buckets: tuple[float, ...] = LATENCY_BUCKETS_S
+    ) -> Histogram:
+        return Histogram(f"vitag_{name}_seconds", text, labels, registry=self.registry, buckets=buckets)

@@ -1,0 +1,64 @@
+"""One way to reach a broker from the `[mqtt]` table, for the daemon and the command line alike."""
+
+from __future__ import annotations
+
+import socket
+import ssl
+from pathlib import Path
+from typing import Any
+
+from paho.mqtt.client import Client, MQTTv5
+from paho.mqtt.enums import CallbackAPIVersion
+
+from vitag_edge.config import Mqtt
+from vitag_engines.errors import UserError
+
+
+def make_client(settings: Mqtt, client_id: str = "") -> Client:
+    """An MQTT 5 client with its login and TLS set, not yet connected. Without an id, the broker assigns one."""
+    client = Client(CallbackAPIVersion.VERSION2, client_id, protocol=MQTTv5)
+    client.on_socket_open = _send_at_once
+    if settings.username is not None:
+        client.username_pw_set(settings.username, settings.password_file and _read_password(settings.password_file))
+    if settings.ca_file:
+        client.tls_set_context(_tls(settings))
+    return client
+
+
+def explain_failure(settings: Mqtt, error: OSError | UnicodeError) -> str:
+    """Why `Client.connect` raised, and what to do about it."""
+    where = f"{settings.host}:{settings.port}"
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return f"the certificate of {where} is refused: {error.verify_message}. Check it, mqtt.ca_file and the clock"
+    if isinstance(error, ssl.SSLError):
+        return f"TLS with {where} failed: {error.reason or error}. Check that this port speaks TLS"
+    cause = getattr(error, "strerror", None) or error
+    return f"cannot reach {where}: {cause}. Check that the broker runs, and mqtt.host and mqtt.port"
+
+
+def _send_at_once(client: Client, userdata: object, sock: Any) -> None:
+    sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # Nagle's algorithm would hold an alert for 40 ms
+
+
+def _read_password(path: str) -> str:
+    try:
+        password = Path(path).read_text("utf-8-sig").strip("\n")
+    except OSError as error:
+        raise UserError(f"{path}: mqtt.password_file: {error.strerror}. Check the path and its permissions.") from error
+    except UnicodeDecodeError:
+        raise UserError(f"{path}: mqtt.password_file: not UTF-8. Save the file as UTF-8.") from None
+    if not password or "\n" in password:
+        raise UserError(f"{path}: mqtt.password_file: not one line. Put the password in it, and nothing else.")
+    return password
+
+
+def _tls(settings: Mqtt) -> ssl.SSLContext:
+    at_fault = f"{settings.ca_file}: mqtt.ca_file"
+    try:
+        context = ssl.create_default_context(cafile=settings.ca_file)
+        if settings.cert_file:
+            at_fault = f"{settings.cert_file} or {settings.key_file}: mqtt.cert_file, mqtt.key_file"
+            context.load_cert_chain(settings.cert_file, settings.key_file, password="")  # never prompt
+    except OSError as error:
+        raise UserError(f"{at_fault}: {error.strerror}. Give a readable PEM file with no passphrase.") from error
+    return context
