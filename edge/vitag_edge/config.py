@@ -103,8 +103,8 @@ class Config(Table):
 
     @property
     def hash(self) -> str:
-        """The same for two files that differ only in layout and comments."""
-        return hashlib.sha256(msgspec.json.encode(self)).hexdigest()[:12]
+        """The same for two files that differ only in layout, comments and spelt-out defaults."""
+        return hashlib.sha256(repr(self).encode()).hexdigest()[:12]
 
     @property
     def state_path(self) -> Path:

@@ -44,6 +44,7 @@ log = logging.getLogger(__name__)
 STUCK_S = 1.5
 LINK_STUCK_S = 60.0  # a name look-up, a connection and a TLS handshake may each take their time
 MAX_ENGINE_BUILD_S = 1800.0
+STOP_WITHIN_S = 3.5
 
 
 class Daemon:
@@ -211,6 +212,7 @@ class Daemon:
 
     def _shut_down(self) -> None:
         """Every wait is bounded, so that no stuck part holds up the exit. After a failure, the will speaks."""
+        deadline_s = time.monotonic() + STOP_WITHIN_S
         self._service.stopping()
         self._worker.stop()
         wait_until(lambda: not (self._worker.running and self._worker.is_alive()), 1.0)
@@ -222,4 +224,4 @@ class Daemon:
         if self._camera:
             self._camera.stop()
         writers = (self._recorder, self._state, *([self._link] if self._stop_asked else []))
-        wait_until(lambda: not any(thread.is_alive() for thread in writers), 2.0)
+        wait_until(lambda: not any(thread.is_alive() for thread in writers), deadline_s - time.monotonic())

@@ -171,7 +171,7 @@ def ask(
         connection.publish(target.topic(kind), msgspec.json.encode(question))
         for message in connection.messages(PATIENCE_S / 2):
             try:
-                if not message.retain and ours(found := decode(message.payload, answer)):
+                if not message.retain and ours(found := decode(bytes(message.payload), answer)):
                     return found
             except Refused:
                 continue

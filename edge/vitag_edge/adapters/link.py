@@ -145,7 +145,8 @@ class Link(threading.Thread):
                 break
             decrypted = isinstance(sock, ssl.SSLSocket) and sock.pending()
             writing = [sock] if client.want_write() else []
-            readable, writable, _ = select.select([sock, self._outbox.bell], writing, [], 0 if decrypted else 0.1)
+            reading: list[Any] = [sock, self._outbox.bell]
+            readable, writable, _ = select.select(reading, writing, [], 0 if decrypted else 0.1)
             if self._outbox.bell in readable:
                 self._outbox.bell.wait(0)
             if decrypted or sock in readable:

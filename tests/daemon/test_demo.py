@@ -1,0 +1,32 @@
+import os
+import re
+
+from support.daemon import vitag
+
+
+def score(output):
+    precision, claimed = re.search(r"right +([\d.]+)% of (\d+)", output).groups()
+    wrong, alerts = re.search(r"Wrong alerts +(\d+) of (\d+)", output).groups()
+    return float(precision), int(claimed), int(wrong), int(alerts)
+
+
+def test_the_demo_ends_by_itself_with_a_score_that_says_it_is_simulated(tmp_path):
+    result = vitag("demo", "--speed", 1000, cwd=tmp_path)
+    assert (result.returncode, result.stderr) == (0, "")
+    precision, claimed, wrong, alerts = score(result.stdout)
+    assert precision > 80 and claimed > 50 and wrong < alerts == result.stdout.count("alert to phone-")
+    assert "Score on this one simulated scene" in result.stdout
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_terminal_gets_the_map():
+    env = os.environ | {"FORCE_COLOR": "1", "TERM": "xterm"}
+    result = vitag("demo", "--kind", "room", "--duration", 10, "--speed", 1000, env=env)
+    assert all(words in result.stdout for words in ("10 of 10 s", ": zone", "unsure", "p 0.9"))
+
+
+def test_the_mqtt_demo_runs_the_real_daemon_and_leaves_nothing(tmp_path):
+    result = vitag("demo", "--mqtt", "--kind", "room", "--duration", 10, env=os.environ | {"TMPDIR": str(tmp_path)})
+    assert (result.returncode, result.stderr) == (0, "")
+    assert score(result.stdout)[0] > 50
+    assert not list(tmp_path.iterdir())

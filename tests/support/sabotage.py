@@ -1,0 +1,46 @@
+"""Runs `vitag` with faults that cannot be caused from outside. A fault is on while its file is in the folder.
+
+Usage: python sabotage.py FOLDER ARGUMENTS...
+"""
+
+import sys
+import time
+from pathlib import Path
+
+from paho.mqtt.client import Client
+
+from vitag_engines import select
+from vitag_engines.cpu import CpuBackend
+from vitag_tools.cli import main
+
+folder = Path(sys.argv.pop(1))
+
+
+def before(owner, name, fault):
+    real = getattr(owner, name)
+
+    def patched(*arguments, **options):
+        fault()
+        return real(*arguments, **options)
+
+    setattr(owner, name, patched)
+
+
+def hang(fault):
+    while (folder / fault).exists():
+        time.sleep(0.05)
+
+
+def crash(fault, kind):
+    if (folder / fault).exists():
+        raise kind("a text that names marker-phone")
+
+
+before(CpuBackend, "cost", lambda: hang("core-hangs"))
+before(CpuBackend, "cost", lambda: crash("core-raises", KeyError))
+before(CpuBackend, "cost", lambda: time.sleep(0.3 if (folder / "core-is-slow").exists() else 0))
+before(Client, "loop_misc", lambda: hang("link-hangs"))
+before(Client, "loop_misc", lambda: crash("link-raises", RuntimeError))
+before(Client, "loop_misc", lambda: crash("link-dies", SystemExit))
+before(select, "choose_backend", lambda: hang("engine-builds"))
+main()

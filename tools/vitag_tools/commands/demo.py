@@ -1,0 +1,34 @@
+"""Watch a pole at work on a simulated street. It needs no camera, phone or GPU."""
+
+from __future__ import annotations
+
+import signal
+import sys
+from contextlib import closing
+from typing import Annotated
+
+import typer
+
+from vitag_engines.errors import UserError
+
+
+def command(
+    mqtt: Annotated[bool, typer.Option("--mqtt", help="Go through a private Mosquitto and the real daemon.")] = False,
+    kind: Annotated[str, typer.Option(help="street, room, plaza, crowd, crossing or uncalibrated.")] = "street",
+    seed: Annotated[int, typer.Option(min=0, help="Another number gives another scene.")] = 0,
+    duration: Annotated[float, typer.Option(min=10, max=600, help="Seconds.")] = 45.0,
+    speed: Annotated[float, typer.Option(min=0.1, help="2 is twice real time.")] = 1.0,
+) -> None:
+    from vitag_tools.demo.runners import in_process, through_broker
+    from vitag_tools.demo.terminal import Terminal
+    from vitag_tools.simulator.scenes import KINDS, simulate
+
+    if kind not in KINDS:
+        raise UserError(f"--kind: {kind!r} is unknown. Choose from {', '.join(KINDS)}.")
+    if mqtt and speed != 1:
+        raise UserError("--speed: the daemon runs in real time. Leave out --speed or --mqtt.")
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that the broker and daemon end too
+    scene = simulate(kind, seed, duration)
+    route = "through Mosquitto and `vitag run`" if mqtt else "through the daemon's core"
+    with closing(through_broker(scene.messages) if mqtt else in_process(scene.messages, speed)) as run:
+        Terminal(scene).show(f"A simulated scene ({kind}, {duration:g} s), {route}", run)

@@ -1,0 +1,1 @@
+"""`vitag demo`: a simulated scene, run through the pole and drawn in the terminal."""
