@@ -1,0 +1,34 @@
+"""A short memory of what the pole decided about each phone, for `vitag why`. It holds no places, and is never saved."""
+
+from __future__ import annotations
+
+from collections import deque
+
+from vitag_edge.protocol import Decision, WhyAnswer
+
+KEPT_FOR_S = 3600.0
+MAX_DEVICES = 1024
+MAX_ENTRIES = 64  # for each device
+
+
+class DecisionLog:
+    def __init__(self) -> None:
+        self._entries: dict[str, deque[tuple[float, str, str]]] = {}  # the device noted longest ago comes first
+
+    def note(self, device: str, now_s: float, reason: str, detail: str) -> None:
+        entries = self._entries.pop(device, None) or deque(maxlen=MAX_ENTRIES)
+        entries.append((now_s, reason, detail))
+        self._entries[device] = entries
+        if len(self._entries) > MAX_DEVICES:
+            del self._entries[next(iter(self._entries))]
+
+    def expire(self, now_s: float) -> None:
+        while self._entries and now_s - self._entries[oldest := next(iter(self._entries))][-1][0] > KEPT_FOR_S:
+            del self._entries[oldest]
+
+    def explain(self, device: str, now_s: float) -> WhyAnswer:
+        entries = [Decision(round(now_s - at_s, 1), *why) for at_s, *why in self._entries.get(device, ())]
+        return WhyAnswer(device, [entry for entry in entries if entry.age_s <= KEPT_FOR_S])
+
+    def forget(self, device: str) -> None:
+        self._entries.pop(device, None)

@@ -1,0 +1,179 @@
+"""When each kind of rule holds for a phone. A rule fires once for each occasion, such as one visit to a zone."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import shapely
+
+from vitag_edge.site import AnyRule, Approach, Cross, Dwell, Enter, Exposure, Site, ZoneRule
+
+HYSTERESIS_M = 0.5  # a visit lasts until its person is this far out; a fix at 10 m is good to about 0.2 m
+LINE_MARGIN_M = 0.25  # a person is on one side of a line only when this far from it
+UNPLACED_FOR_S = 10.0  # an occasion outlasts a lost match by this long
+APPROACH_S = 0.3  # on course for this long, so that one noisy frame warns nobody
+SLOWEST_APPROACH_M_S = 0.4
+CROSSING_NEWS_S = 1.5  # a crossing is not worth an alert any later
+
+
+class Placement(NamedTuple):
+    """Where a confidently matched phone is."""
+
+    person: int
+    place: complex
+    velocity: complex
+    p: float
+    in_sight: bool  # a hidden person's occasions carry on, but they are alerted to nothing new
+
+
+Placements = Mapping[str, Placement]
+
+
+@dataclass
+class Occasion:
+    began_s: float
+    held_s: float
+    alerted: bool = False
+    excused: bool = False  # its cooldown has been logged
+
+
+def rules_of(site: Site) -> list[AnyRule]:
+    """The site's rules, and an `enter` rule for each zone that has none."""
+    ruled = {rule.zone for rule in site.rules if isinstance(rule, ZoneRule)}
+    unruled = [zone.name for zone in site.zones if zone.name not in ruled]
+    return [*site.rules, *(Enter(name="enter", zone=zone, text=f"You are in {zone}.") for zone in unruled)]
+
+
+def outside_by_m(zone: shapely.Polygon, placements: Placements) -> list[float]:
+    places = np.array([placement.place for placement in placements.values()], complex)
+    return shapely.distance(zone, shapely.points(places.real, places.imag)).tolist()
+
+
+class Watch:
+    """Follows one rule. A subclass says, for each placed phone, whether an occasion is under way."""
+
+    wait_s = 0.0
+    lapse_s = UNPLACED_FOR_S
+
+    def __init__(self, rule: AnyRule, zone: shapely.Polygon | None) -> None:
+        self.rule, self.zone = rule, zone
+        self.occasions: dict[tuple[str, ...], Occasion] = {}  # by the devices concerned, the one to alert first
+
+    def due(self, placements: Placements, now_s: float) -> Iterator[tuple[str, Occasion]]:
+        """The phones that this rule has yet to alert about an occasion."""
+        for key in [key for key, occasion in self.occasions.items() if now_s - occasion.held_s > self.lapse_s]:
+            del self.occasions[key]
+        for key, holds, lingers in self._test(placements, now_s) if placements else ():
+            if holds or (lingers and key in self.occasions):
+                occasion = self.occasions.setdefault(key, Occasion(now_s, now_s))
+                occasion.held_s = now_s
+                ready = holds and now_s - occasion.began_s >= self.wait_s and placements[key[0]].in_sight
+                if ready and not occasion.alerted:
+                    yield key[0], occasion
+            else:
+                self.occasions.pop(key, None)
+
+    def forget(self, device: str) -> None:
+        self.occasions = {key: occasion for key, occasion in self.occasions.items() if device not in key}
+
+    def _test(self, placements: Placements, now_s: float) -> Iterator[tuple[tuple[str, ...], bool, bool]]:
+        """Whether the rule holds now, and whether an occasion that has begun goes on."""
+        for device, out_m in zip(placements, outside_by_m(self.zone, placements), strict=True):
+            yield (device,), out_m == 0, out_m < HYSTERESIS_M
+
+
+class DwellWatch(Watch):
+    def __init__(self, rule: Dwell, zone: shapely.Polygon) -> None:
+        super().__init__(rule, zone)
+        self.wait_s = rule.after_s
+
+
+class ApproachWatch(Watch):
+    rule: Approach
+    wait_s = APPROACH_S
+
+    def _test(self, placements: Placements, now_s: float) -> Iterator[tuple[tuple[str, ...], bool, bool]]:
+        ends = np.array([(p.place, p.place + p.velocity * self.rule.within_s) for p in placements.values()])
+        misses_m = shapely.distance(self.zone, shapely.linestrings(ends.real, ends.imag))
+        outside_m = outside_by_m(self.zone, placements)
+        for (device, placement), miss_m, out_m in zip(placements.items(), misses_m, outside_m, strict=True):
+            heading_in = miss_m == 0 and out_m > 0 and abs(placement.velocity) > SLOWEST_APPROACH_M_S
+            # Someone on their way out, or first placed inside, has not approached.
+            began = (device,) in self.occasions
+            yield (device,), heading_in and (began or out_m > HYSTERESIS_M), miss_m < 2 * HYSTERESIS_M
+
+
+class Passage(NamedTuple):
+    person: int
+    at: complex  # along the line from its start, and to its left
+    seen_s: float
+    from_left: bool
+    between_ends: bool  # where it last went over
+    crossed_s: float
+
+
+class CrossWatch(Watch):
+    rule: Cross
+
+    def __init__(self, rule: Cross) -> None:
+        super().__init__(rule, None)
+        self._passages: dict[str, Passage] = {}
+
+    def forget(self, device: str) -> None:
+        super().forget(device)
+        self._passages.pop(device, None)
+
+    def _test(self, placements: Placements, now_s: float) -> Iterator[tuple[tuple[str, ...], bool, bool]]:
+        start, end = (complex(*point) for point in self.rule.line)
+        length_m = abs(end - start)
+        self._passages = {device: p for device, p in self._passages.items() if now_s - p.seen_s < CROSSING_NEWS_S}
+        for device, placement in placements.items():
+            at = (placement.place - start) / (end - start) * length_m
+            last = self._passages.get(device)
+            if last is None or last.person != placement.person:  # a match that moves to someone else crosses nothing
+                last = Passage(placement.person, at, now_s, False, False, -np.inf)
+            from_left, between_ends, crossed_s = last[3:]
+            if last.at.imag > 0 >= at.imag:
+                along_m = last.at.real + (at - last.at).real * last.at.imag / (last.at.imag - at.imag)
+                between_ends = 0 <= along_m <= length_m
+            if at.imag < -LINE_MARGIN_M and from_left and between_ends:
+                crossed_s = now_s
+            if abs(at.imag) > LINE_MARGIN_M:
+                from_left = at.imag > 0
+            self._passages[device] = Passage(placement.person, at, now_s, from_left, between_ends, crossed_s)
+            yield (device,), now_s - crossed_s < CROSSING_NEWS_S, False
+
+
+class ExposureWatch(Watch):
+    rule: Exposure
+    lapse_s = 2.0  # time in which either is unplaced must not pass for time together
+
+    def __init__(self, rule: Exposure) -> None:
+        super().__init__(rule, None)
+        self.wait_s = rule.after_s
+
+    def _test(self, placements: Placements, now_s: float) -> Iterator[tuple[tuple[str, ...], bool, bool]]:
+        devices, places = list(placements), np.array([placement.place for placement in placements.values()])
+        beyond_m = np.abs(places[:, None] - places) - self.rule.within_m
+        np.fill_diagonal(beyond_m, np.inf)
+        near = {(devices[a], devices[b]): beyond_m[a, b] <= 0 for a, b in np.argwhere(beyond_m < HYSTERESIS_M)}
+        parted = [key for key in self.occasions if key not in near and all(device in placements for device in key)]
+        yield from ((key, holds, True) for key, holds in near.items())
+        yield from ((key, False, False) for key in parted)
+
+
+def watch(rule: AnyRule, zones: Mapping[str, shapely.Polygon]) -> Watch:
+    match rule:
+        case Enter():
+            return Watch(rule, zones[rule.zone])
+        case Dwell():
+            return DwellWatch(rule, zones[rule.zone])
+        case Approach():
+            return ApproachWatch(rule, zones[rule.zone])
+        case Cross():
+            return CrossWatch(rule)
+        case Exposure():
+            return ExposureWatch(rule)

@@ -1,0 +1,27 @@
+"""Says in words where each phone stands, so that the log can explain an alert that was never sent."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+
+from vitag_edge.matching.matcher import Matching
+from vitag_edge.sensing.phone import OLDEST_RANGE_S, Phone
+from vitag_edge.sensing.scene import MATCHABLE_FOR_S
+
+
+def standings(matching: Matching | None, phones: Mapping[str, Phone], now_s: float) -> Iterator[tuple[str, str, str]]:
+    """Device, reason and detail. `matching` is None when no frame is fresh."""
+    pairs = {matching.window.devices[pair.phone]: pair for pair in matching.pairs} if matching else {}
+    for device, phone in phones.items():
+        if now_s - phone.sampled_s > MATCHABLE_FOR_S:
+            yield device, "stale", "its IMU samples are late or out of order, or its clock has stepped back"
+        elif matching is None:
+            yield device, "no_frames", "the camera is sending no fresh frames"
+        elif (pair := pairs.get(device)) in matching.confident:
+            yield device, "matched", f"matched to a person in view, p = {pair.p:.2f}; any rule that applies follows"
+        elif pair:
+            yield device, "ambiguous", f"one person fits best, but only with p = {pair.p:.2f}"
+        elif now_s - phone.ranged_s > OLDEST_RANGE_S:
+            yield device, "no_ranges", "no FTM ranges arrive, and its motion alone fits nobody in view"
+        else:
+            yield device, "unmatched", "its ranges and motion fit nobody in view"

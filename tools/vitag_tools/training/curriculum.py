@@ -1,0 +1,29 @@
+"""The simulated scenes that a model is trained on."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from vitag_tools.labelled import Labelled
+from vitag_tools.simulator.scenes import Sensors, draw_pole, simulate
+
+# Kind and seconds. Streets are the hard case, and crossings must be long enough for a whole wait.
+MIX = (
+    ("street", 90), ("plaza", 60), ("street", 90), ("room", 40), ("street", 90),
+    ("crossing", 100), ("street", 90), ("crowd", 50),
+)  # fmt: skip
+FIRST_SEED = 1_000_000  # the seeds below are left for validation and tests
+
+
+def training_scene(seed: int, index: int) -> Labelled:
+    rng = np.random.default_rng([seed, index])
+    kind, duration_s = MIX[index % len(MIX)]
+    scene_seed = int(rng.integers(FIRST_SEED, 2**31))
+    pole = draw_pole(scene_seed)
+    if rng.random() < 0.15:
+        pole.site.ftm_offset_m = None
+    if rng.random() < 0.18:
+        pole.site.mount.heading_deg = None
+    no_ftm = rng.choice([0.0, 0.15, 1.0], p=[0.68, 0.2, 0.12])
+    fps = rng.choice([10.0, 15.0, 5.0, 3.0], p=[0.9, 0.03, 0.04, 0.03])
+    return simulate(kind, scene_seed, duration_s, pole, Sensors(no_ftm=no_ftm, fps=fps))

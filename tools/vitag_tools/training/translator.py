@@ -1,0 +1,146 @@
+"""The X-Translator (Cao et al., IEEE SECON 2022), predicting a mean and a spread for every channel.
+
+An encoder for each of camera, IMU and FTM; their codes summed; a decoder for each. The pole runs only
+camera to phone, and the other paths shape the shared code in training.
+"""
+
+from __future__ import annotations
+
+import io
+import warnings
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from vitag_edge.matching.channels import RANGE
+from vitag_engines.backend import CAMERA_FEATURES, CHANNELS, INPUT_NAME, OUTPUT_NAME, WINDOW_FRAMES, Floats
+
+WIDTH = 24
+BATCH = 256
+OPSET = 17
+MODALITIES = ("camera", "imu", "ftm")
+FEATURES = {"camera": len(CAMERA_FEATURES), "imu": len(CHANNELS) - 1, "ftm": 1}
+# Typical sizes, which bring every input and output near one.
+SCALES = {"camera": [1, 1, 1, 1, 1, 8, 8, 0.5, 1, 10], "imu": [0.5, 0.5, 1, 0.7, 0.7], "ftm": [10]}
+
+# The paper's six losses. Each lists (the modalities fed in, the modality scored).
+LOSSES: dict[str, list[tuple[tuple[str, ...], str]]] = {
+    "self": [((a,), a) for a in MODALITIES],
+    "cross-modal": [((a,), b) for a in MODALITIES for b in MODALITIES if a != b],
+    "cross-domain": [(("camera",), "imu"), (("camera",), "ftm"), (("imu", "ftm"), "camera")],
+    "one-to-all": [((a,), b) for a in MODALITIES for b in MODALITIES],
+    "fused": [(MODALITIES, b) for b in MODALITIES],
+    "multi": [(MODALITIES, b) for b in MODALITIES],
+}
+# The paths that the pole never runs count for this much. Copying an input is so easy that it would win otherwise.
+AUXILIARY_WEIGHT = 0.03
+
+
+class Examples(NamedTuple):
+    """Windows of true pairs, time-major. NaN is missing."""
+
+    camera: Floats  # [K, B, CAMERA_FEATURES]
+    phone: Floats  # [K, B, CHANNELS]
+
+
+class Encoder(nn.Module):
+    def __init__(self, features: int) -> None:
+        super().__init__()
+        self.convolution = nn.Conv1d(features, 32, kernel_size=3, padding=1)
+        self.lstm = nn.LSTM(32, WIDTH, bidirectional=True)
+
+    def forward(self, window: Tensor) -> Tensor:
+        return self.lstm(self.convolution(window.permute(1, 2, 0)).relu().permute(2, 0, 1))[0]
+
+
+class Decoder(nn.Module):
+    def __init__(self, features: int, width: int) -> None:
+        super().__init__()
+        self.lstm = nn.LSTM(2 * WIDTH, width, bidirectional=True)
+        self.mean, self.spread = nn.Linear(2 * width, features), nn.Linear(2 * width, features)
+
+    def forward(self, code: Tensor) -> tuple[Tensor, Tensor]:
+        hidden = self.lstm(code)[0]
+        return self.mean(hidden), nn.functional.softplus(self.spread(hidden)) + 0.03
+
+
+class XTranslator(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.encoders = nn.ModuleDict({name: Encoder(FEATURES[name]) for name in MODALITIES})
+        self.decoders = nn.ModuleDict({n: Decoder(FEATURES[n], 8 if n == "ftm" else WIDTH) for n in MODALITIES})
+        self._scales = {name: torch.tensor(scale, dtype=torch.float32) for name, scale in SCALES.items()}
+
+    def encode(self, name: str, window: Tensor) -> Tensor:
+        return self.encoders[name](window / self._scales[name])
+
+    def decode(self, name: str, code: Tensor, camera: Tensor | None) -> tuple[Tensor, Tensor]:
+        mean, spread = self.decoders[name](code)
+        if name == "ftm" and camera is not None:
+            return camera[..., -1:] + mean, spread  # geometry gives the range; the network only corrects it
+        return mean * self._scales[name], spread * self._scales[name]
+
+    def forward(self, camera: Tensor) -> Tensor:
+        """Camera to phone: [K, N, CAMERA_FEATURES] to the means and then the spreads of CHANNELS."""
+        code = self.encode("camera", camera)
+        (imu, imu_spread), (ftm, ftm_spread) = self.decode("imu", code, camera), self.decode("ftm", code, camera)
+        return torch.cat([imu, ftm, imu_spread, ftm_spread], dim=2)
+
+    def loss(self, camera: Tensor, phone: Tensor) -> Tensor:
+        """All six losses. A term is a Student-t likelihood where the paper has a squared error, to learn the spreads."""
+        windows = {"camera": camera, "imu": phone[..., :RANGE], "ftm": phone[..., RANGE:]}
+        terms = [term for loss in LOSSES.values() for term in loss]
+        few = camera.shape[1] // 8  # the auxiliary paths need no more than this
+        codes = {n: self.encode(n, w.nan_to_num()[:, : None if n == "camera" else few]) for n, w in windows.items()}
+        total = torch.zeros(())
+        for fed, scored in sorted(set(terms)):
+            deployed = fed == ("camera",) and scored != "camera"
+            batch = slice(None if deployed else few)
+            code = torch.stack([codes[name][:, batch] for name in fed]).sum(dim=0)
+            mean, spread = self.decode(scored, code, camera[:, batch] if "camera" in fed else None)
+            target = windows[scored][:, batch]
+            surprise = 2.5 * torch.log1p(((target.nan_to_num() - mean) / spread) ** 2 / 4) + spread.log()
+            # Weighting by spread keeps the hard cases, such as turns, from being written off as noise.
+            weight = target.isfinite() * (spread.detach() / spread.detach().mean(dim=(0, 1))).sqrt()
+            total = (
+                total + terms.count((fed, scored)) * (1 if deployed else AUXILIARY_WEIGHT) * (surprise * weight).mean()
+            )
+        return total
+
+
+def fit_translator(
+    network: XTranslator, examples: Examples, steps: int, rate: float, advance: Callable[[float], None]
+) -> None:
+    camera, phone = torch.from_numpy(examples.camera), torch.from_numpy(examples.phone)
+    optimiser = torch.optim.AdamW(network.parameters(), rate, fused=True)
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, steps)
+    for _ in range(steps):
+        batch = torch.randint(camera.shape[1], (BATCH,))
+        loss = network.loss(camera[:, batch], phone[:, batch])
+        optimiser.zero_grad()
+        loss.backward()
+        nn.utils.clip_grad_norm_(network.parameters(), 2.0)
+        optimiser.step()
+        schedule.step()
+        advance(loss.item())
+
+
+def export(network: XTranslator) -> bytes:
+    """Camera to phone as ONNX, within what TensorRT 8.6 imports."""
+    graph = io.BytesIO()
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # the TorchScript exporter is deprecated, but its successor starts at opset 18
+        torch.onnx.export(
+            network,
+            (torch.from_numpy(np.zeros((WINDOW_FRAMES, 1, len(CAMERA_FEATURES)), np.float32)),),
+            graph,  # type: ignore[arg-type]
+            input_names=[INPUT_NAME],
+            output_names=[OUTPUT_NAME],
+            dynamic_axes={INPUT_NAME: {1: "people"}, OUTPUT_NAME: {1: "people"}},
+            opset_version=OPSET,
+            dynamo=False,
+        )
+    return graph.getvalue()
