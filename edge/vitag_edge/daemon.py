@@ -10,6 +10,7 @@ The main thread does none of that work. So it can still answer a signal, and say
 from __future__ import annotations
 
 import logging
+import os
 import signal
 import sys
 import time
@@ -71,9 +72,10 @@ class Daemon:
             signal.signal(number, self._on_signal)
         sys.setswitchinterval(0.001)  # the link stamps arrivals, so it should not wait the usual 5 ms for the core
         log.info("vitag %s starts as pole %s, config %s", self._version, self._config.pole, self._config.hash)
-        self._report()
-        for thread in (self._monitoring, self._recorder, self._state, self._worker, self._link):
+        for thread in (self._recorder, self._state, self._worker, self._link):
             thread.start()
+        self._report()
+        self._monitoring.start()
         try:
             while not self._stop_asked:
                 self._supervise()
@@ -225,3 +227,5 @@ class Daemon:
             self._camera.stop()
         writers = (self._recorder, self._state, *([self._link] if self._stop_asked else []))
         wait_until(lambda: not any(thread.is_alive() for thread in writers), deadline_s - time.monotonic())
+        if self._stop_asked and self._worker.is_alive():
+            os._exit(0)  # Python's own exit would abort if that thread is inside native code

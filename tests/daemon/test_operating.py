@@ -55,7 +55,7 @@ def test_an_announcement_reaches_the_phones_and_can_be_cancelled(broker, spy, st
     eventually(lambda: told(lambda data: data.get("cancels")) == set(street.imu_sent))
 
     refused = vitag("announce", "nowhere", "Run", "--config", pole.config_path)
-    assert refused.returncode == 1 and "nowhere" in refused.stderr
+    assert refused.returncode == 1 and "no such zone" in refused.stderr
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,6 @@
 """The broker goes away, goes quiet or turns the pole down."""
 
 import itertools
-import json
 import subprocess
 import time
 from datetime import datetime, timedelta, timezone
@@ -121,18 +120,17 @@ def test_alerts_expire_in_an_outage_and_those_in_doubt_go_again_with_their_id(
 
 
 def test_the_broker_drops_an_alert_that_expires_while_its_phone_is_away(broker, spy, start_pole, start_street):
-    def phone(*options):
-        session = ["-V", "5", "-p", str(broker.port), "-i", "phone", "-c", "-q", "1", "-t", PREFIX + "alert/+"]
-        return subprocess.run(["mosquitto_sub", "-h", "127.0.0.1", *session, *options], capture_output=True).stdout
-
     pole = start_pole(broker.port, site={"rules": [rule("never", kind="dwell", after_s=3600)]})
     start_street(broker.port)
-    phone("-E")
+    with Spy(broker.port, ["alert/+"], session="phone"):
+        pass
     spy.wait_for_matches()
     pole.raise_alerts("brief", expiry_s=1)
     pole.raise_alerts("lasting", expiry_s=100)
     time.sleep(2.1)
-    assert json.loads(phone("-C", "1", "-W", "30"))["data"]["rule"] == "lasting"
+    with Spy(broker.port, ["alert/+"], session="phone") as phone:
+        eventually(lambda: phone.alerts("lasting"))
+        assert not phone.alerts("brief")
 
 
 def test_the_reference_phone_drops_duplicates_and_late_alerts(broker, spy):

@@ -127,7 +127,7 @@ def test_steps_of_the_wall_clock_change_nothing(broker, spy, start_pole, start_s
         "TZ": "UTC",
     }
     rules = [rule("first", cooldown_s=1800), rule("after-ten-minutes", kind="dwell", after_s=600)]
-    pole = start_pole(broker.port, env=env, site={"rules": rules}, recording={"enabled": True})
+    pole = start_pole(broker.port, env=env, sabotaged=True, site={"rules": rules}, recording={"enabled": True})
     start_street(broker.port)
     spy.wait_for_matches()
     for seconds in (3600, -3600, 100 - int(time.time()), 0):

@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 from paho.mqtt.client import Client, MQTTv5
 from paho.mqtt.enums import CallbackAPIVersion
+from paho.mqtt.packettypes import PacketTypes
+from paho.mqtt.properties import Properties
 from paho.mqtt.subscribeoptions import SubscribeOptions
 
 POLE = "pole-1"
@@ -40,14 +42,14 @@ class Seen(NamedTuple):
 
 
 class Spy:
-    """Keeps all that it hears, and publishes. It outlives restarts of the broker."""
+    """Keeps all that it hears, and publishes. It outlives restarts of the broker. A `session` outlives it."""
 
-    def __init__(self, port, filters=OUTPUTS, *, client_id="", login=None, ca_file=None):
+    def __init__(self, port, filters=OUTPUTS, *, session="", login=None, ca_file=None):
         self.heard = []
         self.subscriptions = 0
-        self._port = port
+        self._port, self._session = port, session
         options = SubscribeOptions(1, retainAsPublished=True)
-        self.client = client = Client(CallbackAPIVersion.VERSION2, client_id, protocol=MQTTv5)
+        self.client = client = Client(CallbackAPIVersion.VERSION2, session, protocol=MQTTv5)
         client.reconnect_delay_set(0.1, 0.1)
         client.on_connect = lambda *_: client.subscribe([(PREFIX + each, options) for each in filters or ["nothing"]])
         client.on_subscribe, client.on_message = self._on_subscribe, self._on_message
@@ -57,7 +59,9 @@ class Spy:
             client.tls_set(str(ca_file))
 
     def __enter__(self):
-        self.client.connect("127.0.0.1", self._port)
+        properties = Properties(PacketTypes.CONNECT)
+        properties.SessionExpiryInterval = 600 if self._session else 0
+        self.client.connect("127.0.0.1", self._port, clean_start=not self._session, properties=properties)
         self.client.loop_start()
         eventually(lambda: self.subscriptions)
         return self

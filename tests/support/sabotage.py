@@ -3,6 +3,8 @@
 Usage: python sabotage.py FOLDER ARGUMENTS...
 """
 
+import os
+import select as selecting
 import sys
 import time
 from pathlib import Path
@@ -43,4 +45,7 @@ before(Client, "loop_misc", lambda: hang("link-hangs"))
 before(Client, "loop_misc", lambda: crash("link-raises", RuntimeError))
 before(Client, "loop_misc", lambda: crash("link-dies", SystemExit))
 before(select, "choose_backend", lambda: hang("engine-builds"))
+if "FAKETIME_TIMESTAMP_FILE" in os.environ:
+    # libfaketime 0.9.10 mangles the monotonic deadline of Python 3.11's sleep. This is how Python 3.10 sleeps.
+    time.sleep = lambda seconds: selecting.select([], [], [], seconds)
 main()

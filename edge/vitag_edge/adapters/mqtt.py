@@ -8,15 +8,32 @@ from pathlib import Path
 from typing import Any
 
 from paho.mqtt.client import Client, MQTTv5
-from paho.mqtt.enums import CallbackAPIVersion
+from paho.mqtt.enums import CallbackAPIVersion, MQTTErrorCode
+from paho.mqtt.properties import VariableByteIntegers
 
 from vitag_edge.config import Mqtt
 from vitag_engines.errors import UserError
 
+QOS_BITS = 0b110
+
+
+class _Client(Client):
+    def _handle_publish(self) -> MQTTErrorCode:
+        """Discard a message's MQTT 5 properties before paho reads them.
+
+        They come from a phone, unchanged by the broker, and we use none. paho hangs up over some that are legal,
+        such as text with a byte-order mark, and offers no public way to skip them.
+        """
+        packet, has_id = self._in_packet["packet"], self._in_packet["command"] & QOS_BITS
+        start = 2 + int.from_bytes(packet[:2], "big") + (2 if has_id else 0)
+        length, length_bytes = VariableByteIntegers.decode(packet[start : start + 4])
+        packet[start : start + length_bytes + length] = b"\0"
+        return super()._handle_publish()
+
 
 def make_client(settings: Mqtt, client_id: str = "") -> Client:
     """An MQTT 5 client with its login and TLS set, not yet connected. Without an id, the broker assigns one."""
-    client = Client(CallbackAPIVersion.VERSION2, client_id, protocol=MQTTv5)
+    client = _Client(CallbackAPIVersion.VERSION2, client_id, protocol=MQTTv5)
     client.on_socket_open = _send_at_once
     if settings.username is not None:
         client.username_pw_set(settings.username, settings.password_file and _read_password(settings.password_file))

@@ -8,13 +8,13 @@ import threading
 import msgspec
 
 from vitag_edge.adapters.files import replacing
-from vitag_edge.adapters.waiting import wait_until
+from vitag_edge.adapters.waiting import Bell
 from vitag_edge.config import Config
 from vitag_edge.matching.calibration import Learned
 
 log = logging.getLogger(__name__)
 
-SAVE_EVERY_S = 60.0
+SAVE_EVERY_S, RETRY_EVERY_S = 60.0, 2.0
 
 
 class LearnedState(threading.Thread):
@@ -26,7 +26,7 @@ class LearnedState(threading.Thread):
         self.problem: str | None = None
         self.newest: bytes | None = None  # set by the core's thread
         self._saved: bytes | None = None
-        self._stopping = False
+        self._stopping, self._bell = False, Bell()
 
     def load(self) -> Learned | None:
         try:
@@ -40,12 +40,14 @@ class LearnedState(threading.Thread):
 
     def stop(self) -> None:
         self._stopping = True
+        self._bell.ring()
 
     def run(self) -> None:
         last_round = False
         while not last_round:
             # The first save is not put off, so that a disk that cannot be written is reported at once.
-            last_round = wait_until(lambda: self._stopping, SAVE_EVERY_S if self._saved and not self.problem else 1.0)
+            self._bell.wait(SAVE_EVERY_S if self._saved and not self.problem else RETRY_EVERY_S)
+            last_round = self._stopping
             if (content := self.newest) is not None and content != self._saved:
                 self._save(content)
 
