@@ -27,10 +27,11 @@ from vitag_edge.protocol import (
 from vitag_edge.sensing.scene import Scene
 from vitag_edge.stages import StageTimer, untimed
 from vitag_edge.view import draw_view
+from vitag_edge.vigil import Vigil
 from vitag_engines.backend import Backend
 from vitag_engines.model import Model
 
-VIEW_FOR_S = 10.0  # one `ask/view` switches the view on for this long
+ASKED_FOR_S = 10.0  # one `ask/view` or `ask/tracks` switches that stream on for this long
 
 
 class Pipeline:
@@ -52,7 +53,8 @@ class Pipeline:
         self.dropped: Counter[str] = Counter()  # messages, by reason
         self.latest: Matching | None = None
         self._stage = stage
-        self._view_until_s = float("-inf")
+        self._vigil = Vigil()
+        self._asked_s = dict.fromkeys(("ask/view", "ask/tracks"), float("-inf"))
 
     def configure(self, config: Config) -> None:
         """Apply new settings for the same pole. Matches, visits and cooldowns carry on."""
@@ -73,18 +75,19 @@ class Pipeline:
         """Call a few times a second: phones time out, and announcements go out, even with the camera down."""
         for device in self.scene.expire(now_s):
             self.alerter.log.note(device, now_s, "silent", "its stream stopped")
+        self._vigil.observe(self.scene, self.latest, now_s)
         return self.alerter.tick(self.scene.phones, now_s)
 
     def forget(self, device: str) -> None:
         """Erase everything held about one phone."""
         self.scene.phones.pop(device, None)
-        self.matcher.forget(device)
+        self.matcher.calibration.forget(device)
         self.alerter.forget(device)
         self.latest = None
 
     def concerns(self) -> list[str]:
         """Why the core itself would call the pole degraded."""
-        return self.matcher.concerns()
+        return [*self.matcher.calibration.concerns, *self._vigil.concerns]
 
     def _route(self, topic: Topic, payload: bytes, now_s: float) -> list[Outgoing]:
         match topic.kind if topic.pole == self.config.pole else None:
@@ -102,8 +105,8 @@ class Pipeline:
             case "ask/why":
                 answer = self.alerter.log.explain(decode(payload, WhyQuestion).device, now_s)
                 return [Outgoing(self._topic("answer/why"), answer, qos=1)]
-            case "ask/view":
-                self._view_until_s = now_s + VIEW_FOR_S
+            case "ask/view" | "ask/tracks":
+                self._asked_s[topic.kind] = now_s
             case _:
                 raise Refused("bad_topic")
         return []
@@ -115,7 +118,9 @@ class Pipeline:
         with self._stage("alert"):
             alerts = self.alerter.decide(matching, self.scene.phones, now_s)
         outgoing = [*alerts, Outgoing(self._topic("matches"), Matches(frame.t, matching.matches))]
-        if now_s < self._view_until_s:
+        if now_s - self._asked_s["ask/tracks"] < ASKED_FOR_S:  # a ZED's frames, for `vitag calibrate`
+            outgoing.append(Outgoing(self._topic("answer/tracks"), frame))
+        if now_s - self._asked_s["ask/view"] < ASKED_FOR_S:
             outgoing.append(Outgoing(self._topic("view"), draw_view(frame.t, matching, alerts)))
         return outgoing
 

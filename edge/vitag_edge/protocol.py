@@ -26,7 +26,7 @@ Unit = Annotated[float, Meta(ge=-1.1, le=1.1)]
 Pixels = Annotated[float, Meta(ge=-1e5, le=1e5)]
 
 # What the daemon subscribes to, below the pole's prefix.
-INPUT_FILTERS = ("tracks", "imu/+", "ftm/+", "leave/+", "announce", "ask/view", "ask/why")
+INPUT_FILTERS = ("tracks", "imu/+", "ftm/+", "leave/+", "announce", "ask/view", "ask/tracks", "ask/why")
 
 
 class Refused(Exception):

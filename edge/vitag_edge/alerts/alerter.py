@@ -84,8 +84,10 @@ class Alerter:
         self._matching = None
         self._standing.pop(device, None)
         self._quiet_until_s = {key: until_s for key, until_s in self._quiet_until_s.items() if key[0] != device}
-        for memory in (self.log, self.announcements, *self._watches.values()):
-            memory.forget(device)
+        self.log.forget(device)
+        self.announcements.forget(device)
+        for watched in self._watches.values():
+            watched.forget(device)
 
     def _announce(self, phones: Mapping[str, Phone], now_s: float) -> list[Outgoing]:
         placements = {d: p for d, p in _placements(self._matching).items() if p.in_sight} if self._matching else {}
@@ -125,8 +127,8 @@ def _placements(matching: Matching) -> dict[str, Placement]:
             window.serials[person],
             complex(window.place[person]),
             complex(window.velocity[person]),
-            p,
+            p_place,
             bool(window.unseen_s[person] < IN_SIGHT_S),
         )
-        for person, phone, p in matching.confident
+        for person, phone, _, p_place in matching.placed
     }

@@ -20,7 +20,7 @@ CROSSING_NEWS_S = 1.5  # a crossing is not worth an alert any later
 
 
 class Placement(NamedTuple):
-    """Where a confidently matched phone is."""
+    """Where a phone is, with confidence."""
 
     person: int
     place: complex

@@ -17,8 +17,10 @@ def standings(matching: Matching | None, phones: Mapping[str, Phone], now_s: flo
             yield device, "stale", "its IMU samples are late or out of order, or its clock has stepped back"
         elif matching is None:
             yield device, "no_frames", "the camera is sending no fresh frames"
-        elif (pair := pairs.get(device)) in matching.confident:
+        elif (pair := pairs.get(device)) and pair.p >= matching.min_p:
             yield device, "matched", f"matched to a person in view, p = {pair.p:.2f}; any rule that applies follows"
+        elif pair and pair.p_place >= matching.min_p:
+            yield device, "matched", f"matched to one of a few people side by side, p = {pair.p_place:.2f}"
         elif pair:
             yield device, "ambiguous", f"one person fits best, but only with p = {pair.p:.2f}"
         elif now_s - phone.ranged_s > OLDEST_RANGE_S:

@@ -7,17 +7,20 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from vitag_engines.backend import Floats
+from vitag_engines.backend import Floats, Mask
 
 
 class Pair(NamedTuple):
     person: int
     phone: int
     p: float
+    p_place: float  # that the phone is with this person or with someone right beside them
 
 
-def assign(log_odds: Floats) -> list[Pair]:
+def assign(log_odds: Floats, beside: Mask) -> list[Pair]:
     """The likeliest matching of [people, phones], and for each pair the chance that it is right.
+
+    `beside` is [people, people]: who stands so near whom that an alert would be right for either.
 
     A matching's weight is the product of its pairs' odds. Each other way to explain a pair is a cycle: its
     person takes another pair's phone, whose person takes another's, and so on back. An extra node stands for
@@ -36,9 +39,13 @@ def assign(log_odds: Floats) -> list[Pair]:
     moves = rows[:, phones] / own[:, None]  # [a, b]: a's person takes b's phone
     np.fill_diagonal(moves, 0)
     leaves = (1 + rows @ spare_phones) / own  # a's person takes a spare phone, or none
-    filled = 1 + spare_people @ odds[:, phones]  # b's phone goes to a spare person, or to nobody
+    takers = spare_people[:, None] * odds[:, phones]  # a spare person takes b's phone
+    filled = 1 + takers.sum(axis=0)  # or nobody does
 
-    among_pairs = ((moves + moves @ moves) * moves.T).sum(axis=1)
-    through_spares = leaves * filled + filled * (moves @ leaves) + leaves * (filled @ moves)
-    chance = 1 / (1 + among_pairs + through_spares)
-    return [Pair(*row) for row in zip(people.tolist(), phones.tolist(), chance.tolist(), strict=True)]
+    # Every cycle through a ends with someone else, or nobody, holding a's phone.
+    to_pairs = (moves + moves @ moves + np.outer(leaves, filled)) * moves.T
+    to_spares = leaves + moves @ leaves
+    total = 1 + to_pairs.sum(axis=1) + to_spares * filled
+    near = 1 + (to_pairs * beside[people][:, people]).sum(axis=1) + to_spares * (takers * beside[:, people]).sum(axis=0)
+    columns = people, phones, 1 / total, near / total
+    return [Pair(*row) for row in zip(*(column.tolist() for column in columns), strict=True)]

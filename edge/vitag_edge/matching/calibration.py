@@ -12,7 +12,6 @@ from dataclasses import dataclass
 from statistics import median
 from typing import Annotated, Literal
 
-import numpy as np
 from msgspec import Meta, Struct
 
 from vitag_edge.matching.assignment import Pair
@@ -27,7 +26,7 @@ RANGES_FOR_A_VOTE = 15
 COURSE_FOR_A_VOTE = 10.0  # frames' worth at full confidence
 QUORUM = 3
 VOTES_KEPT = 31
-VOTES_FOR_DRIFT = 7
+OFFSET_VOTES_FOR_DRIFT, HEADING_VOTES_FOR_DRIFT = 7, 15  # compasses disagree far more
 OFFSET_DRIFT_M, HEADING_DRIFT_DEG = 1.0, 30.0
 REMEMBERED_DEVICES = 1024
 
@@ -67,7 +66,7 @@ class Calibration:
 
     def learn(self, window: Window, prediction: Floats, pairs: list[Pair]) -> None:
         frame, streams = SETTLED_FRAME, window.streams
-        for person, phone, p in pairs:
+        for person, phone, p, _ in pairs:
             if p < SURE or not window.slid or not window.camera[frame, person, 0]:
                 continue
             ballot = self._ballot(window.devices[phone])
@@ -107,20 +106,19 @@ class Calibration:
             offset_m = median(offsets_m)
             if site.ftm_offset_m is None:
                 self.ftm_offset_m = offset_m
-            elif len(offsets_m) >= VOTES_FOR_DRIFT and abs(offset_m - site.ftm_offset_m) > OFFSET_DRIFT_M:
+            elif len(offsets_m) >= OFFSET_VOTES_FOR_DRIFT and abs(offset_m - site.ftm_offset_m) > OFFSET_DRIFT_M:
                 self.ftm_offset_m = offset_m
                 self.concerns.append(f"calibration drift: phones show an FTM offset of {offset_m:.1f} m")
         if len(headings_deg) >= QUORUM:
-            heading_deg = min(headings_deg, key=lambda one: np.abs(_between(np.array(headings_deg), one)).sum())
+            heading_deg = min(headings_deg, key=lambda one: sum(_apart_deg(one, other) for other in headings_deg))
             if site.mount.heading_deg is None or site.mount.heading_is_rough:
                 self.heading_deg = heading_deg
-            elif (
-                len(headings_deg) >= 2 * VOTES_FOR_DRIFT
-                and abs(_between(heading_deg, site.mount.heading_deg)) > HEADING_DRIFT_DEG
+            elif len(headings_deg) >= HEADING_VOTES_FOR_DRIFT and (
+                _apart_deg(heading_deg, site.mount.heading_deg) > HEADING_DRIFT_DEG
             ):
                 self.heading_deg = heading_deg
                 self.concerns.append(f"calibration drift: phones show a heading of {heading_deg:.0f} degrees")
 
 
-def _between(a_deg: Floats | float, b_deg: float) -> Floats | float:
-    return (a_deg - b_deg + 180) % 360 - 180
+def _apart_deg(a_deg: float, b_deg: float) -> float:
+    return abs((a_deg - b_deg + 180) % 360 - 180)

@@ -18,6 +18,8 @@ from vitag_edge.stages import StageTimer
 from vitag_engines.backend import Backend, Floats, Observed
 from vitag_engines.model import Model
 
+BESIDE_M = 1.2
+
 
 @dataclass(frozen=True)
 class Matching:
@@ -26,14 +28,24 @@ class Matching:
     prediction: Floats
     log_odds: Floats  # [N, M]
     pairs: list[Pair]  # the likeliest matching, however unsure
-    confident: list[Pair]  # those to act on, some of whom may be hidden just now
+    min_p: float
+
+    @property
+    def confident(self) -> list[Pair]:
+        """Sure of the person, who may be hidden just now."""
+        return [pair for pair in self.pairs if pair.p >= self.min_p]
+
+    @property
+    def placed(self) -> list[Pair]:
+        """Sure of the place, if not of which companion holds the phone. That is enough for an alert."""
+        return [pair for pair in self.pairs if pair.p_place >= self.min_p]
 
     @property
     def matches(self) -> list[Match]:
         window = self.window
         return [
             Match(window.tracks[person], window.devices[phone], round(p, 3))
-            for person, phone, p in self.confident
+            for person, phone, p, _ in self.confident
             if window.unseen_s[person] == 0
         ]
 
@@ -57,13 +69,6 @@ class Matcher:
         with self._stage("evidence"):
             log_odds = self._evidence.weigh(window, self._clues.find(window, phones, comparison, offset_m))
         with self._stage("assign"):
-            pairs = assign(log_odds)
+            pairs = assign(log_odds, np.abs(window.place[:, None] - window.place) < BESIDE_M)
             self.calibration.learn(window, comparison.prediction, pairs)
-        confident = [pair for pair in pairs if pair.p >= min_p]
-        return Matching(window, phones, comparison.prediction, log_odds, pairs, confident)
-
-    def forget(self, device: str) -> None:
-        self.calibration.forget(device)
-
-    def concerns(self) -> list[str]:
-        return self.calibration.concerns
+        return Matching(window, phones, comparison.prediction, log_odds, pairs, min_p)

@@ -28,6 +28,7 @@ class Sightings(NamedTuple):
     stature_per_depth: Floats  # the box's height as metres of person for each metre of depth
     stature_noise: Floats  # as a share of the stature; large where the box says little about it
     credible: Mask  # at this depth the box could be a whole person, so the depth is not an occluder's
+    tilt_rad: Floats  # how much further down the camera must point to put an adult's feet on the ground, or NaN
 
 
 def stereo_std_m(depth_m: Floats) -> Floats:
@@ -56,11 +57,13 @@ def sight(people: list[Detection], site: Site) -> Sightings:
     feet_m = mount.height_m - depth_m * (sin + below * cos) - stature_m / 2
     # A short box is a child or a wheelchair user if it reaches the ground, and else has an occluder's depth.
     grounded = np.abs(feet_m) < 0.3 + 0.015 * depth_m
+    adult = (stature_m > 1.4) & (stature_m < 2.2)
     return Sightings(
         tracks=np.array([person.track for person in people], np.int64),
         ray=np.stack([(u - lens.cx) / lens.fx, ahead], axis=1),
         depth_m=depth_m,
         stature_per_depth=stature_per_depth,
         stature_noise=np.where(vague, 0.6, 0.04 + BOX_NOISE_PX / height_px),
-        credible=np.isfinite(depth_m) & (vague | grounded | ((stature_m > 1.4) & (stature_m < 2.2))),
+        credible=np.isfinite(depth_m) & (vague | grounded | adult),
+        tilt_rad=np.where(adult & ~vague, feet_m / depth_m, np.nan),
     )

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections import deque
 from itertools import count
 
+import numpy as np
+
 from vitag_edge.limits import MAX_PHONES
 from vitag_edge.protocol import Frame, ImuBatch, Range, Refused, decode
 from vitag_edge.sensing.clock import SenderClock
@@ -19,11 +21,13 @@ FRAME_S = 0.1  # the window slides at this pace, however fast the camera
 STALE_FRAME_S = 0.5
 MATCHABLE_FOR_S = 3.0  # after a phone's last sample
 FORGOTTEN_AFTER_S = 15.0
+TILT_STEP_RAD = 1e-4  # a frame, towards the median: 3 degrees takes about a minute with people in view
 
 
 class Scene:
     def __init__(self, site: Site) -> None:
         self.phones: dict[str, Phone] = {}
+        self.tilt_rad = 0.0  # by which people's feet say that the configured pitch is wrong
         self._site = site
         self._tracker = PeopleTracker()
         self._clock = SenderClock()
@@ -33,6 +37,8 @@ class Scene:
         self._serials = count()
 
     def configure(self, site: Site) -> None:
+        if site.mount != self._site.mount:
+            self.tilt_rad = 0.0
         self._site = site
 
     def hear_imu(self, device: str, payload: bytes, now_s: float) -> None:
@@ -75,6 +81,7 @@ class Scene:
             self._slid_s, self._due_s = at_s, max(self._due_s + FRAME_S, at_s + FRAME_S / 2)
         self._frames_s[-1] = at_s
         people = self._tracker.update(sightings, dt, slide)
+        self.tilt_rad += TILT_STEP_RAD * slide * np.sign(np.nansum(np.sign(sightings.tilt_rad - self.tilt_rad)))
         phones = {device: phone for device, phone in self.phones.items() if at_s - phone.sampled_s < MATCHABLE_FOR_S}
         x, y, vx, vy = people.state.T
         return Window(

@@ -30,7 +30,8 @@ def command(
         pipelines.append(open_pipeline(settings))
         return pipelines[0]
 
-    published = replay(read_recording(recording), config and load_config(config), source=str(recording), core=core)
+    override = load_config(config) if config else None
+    published = replay(read_recording(recording), override, source=str(recording), core=core)
     lines = ({"t": at_s, "topic": message.topic, "payload": message.payload} for at_s, message in published)
     first = next(lines, None)  # a bad recording is refused before `out` is touched
     with out.open("wb") as file:

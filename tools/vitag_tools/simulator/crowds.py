@@ -58,16 +58,16 @@ def street(rng: Generator, t: Floats) -> list[Walker]:
 
 def room(rng: Generator, t: Floats) -> list[Walker]:
     """Everyone has a phone and keeps turning."""
-    return list(_roamers(rng, t, rng.integers(3, 8), 1.0, rng.uniform(4, 7)))
+    return list(_roamers(rng, t, int(rng.integers(3, 8)), 1.0, rng.uniform(4, 7)))
 
 
 def plaza(rng: Generator, t: Floats) -> list[Walker]:
     """A few linger while others pass."""
-    return [*_roamers(rng, t, rng.integers(2, 6), 0.7, rng.uniform(5, 10)), *_passers(rng, t, 7, 0.4, 0.25)]
+    return [*_roamers(rng, t, int(rng.integers(2, 6)), 0.7, rng.uniform(5, 10)), *_passers(rng, t, 7, 0.4, 0.25)]
 
 
 def crowd(rng: Generator, t: Floats) -> list[Walker]:
-    return [*_roamers(rng, t, rng.integers(5, 11), 0.5, rng.uniform(5, 10)), *_passers(rng, t, 18, 0.35, 0.25)]
+    return [*_roamers(rng, t, int(rng.integers(5, 11)), 0.5, rng.uniform(5, 10)), *_passers(rng, t, 18, 0.35, 0.25)]
 
 
 def crossing(rng: Generator, t: Floats) -> list[Walker]:

@@ -1,6 +1,8 @@
-"""The simulated scenes that a model is trained on."""
+"""How much a model is trained, and on which simulated scenes."""
 
 from __future__ import annotations
+
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -13,6 +15,19 @@ MIX = (
     ("crossing", 100), ("street", 90), ("crowd", 50),
 )  # fmt: skip
 FIRST_SEED = 1_000_000  # the seeds below are left for validation and tests
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The defaults make the shipped model."""
+
+    seed: int = 0
+    scenes: int = 640
+    translator_steps: int = 2500
+    evidence_steps: int = 5000
+
+
+FINE_TUNING_RECIPE = Recipe(scenes=120, translator_steps=600, evidence_steps=600)
 
 
 def training_scene(seed: int, index: int) -> Labelled:

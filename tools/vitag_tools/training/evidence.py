@@ -82,7 +82,7 @@ def fit_evidence(
     usual_steps = SCENES_A_STEP * np.mean([scene.true.sum() + 1 for scene in scenes])
     for _ in range(steps):
         batch = [scenes[index] for index in rng.integers(len(scenes), size=SCENES_A_STEP)]
-        clues = torch.cat([torch.from_numpy(scene.clues).float() * MIRROR ** rng.integers(2) for scene in batch])
+        clues = torch.cat([torch.from_numpy(scene.clues).float() * MIRROR ** int(rng.integers(2)) for scene in batch])
         loss = scenes_loss(network, batch, clues, remember) / usual_steps
         optimiser.zero_grad()
         loss.backward()

@@ -52,10 +52,13 @@ def sense(labelled: Labelled) -> Sensed:
     scene, sensed = Scene(site), Sensed(site, [], [])
     labels = {round(frame["t"], 3): frame["owners"] for frame in labelled.truth["frames"]}
     owners: dict[int, str | None] = {}  # a hidden person is still whoever they were last seen to be
-    for arrived_s, name, payload in labelled.messages:
+    for message in labelled.messages:
+        arrived_s, name, payload = message
         try:
             topic = parse_topic(name)
-            if topic.kind == "imu":
+            if topic.kind == "site":
+                scene.configure(settings_of(message).site)
+            elif topic.kind == "imu":
                 scene.hear_imu(topic.device, payload, arrived_s)
             elif topic.kind == "ftm":
                 scene.hear_range(topic.device, decode(payload, Range), arrived_s)
@@ -134,10 +137,10 @@ def pair_examples(sensed: Sensed, backend: Backend, rng: Generator) -> PairExamp
         start += people * phones
     if not start:
         return None
-    return _thin(*map(np.concatenate, (clues, keys, true, rivals, seen)), rng=rng)
+    return _thin(rng, *map(np.concatenate, (clues, keys, true, rivals, seen)))
 
 
-def _thin(clues: Floats, keys: NDArray, true: NDArray, rivals: NDArray, seen: NDArray, rng: Generator) -> PairExamples:
+def _thin(rng: Generator, clues: Floats, keys: NDArray, true: NDArray, rivals: NDArray, seen: NDArray) -> PairExamples:
     """Sort the steps into runs, and leave out most of those that teach nothing."""
     _, run, lengths = np.unique(keys, return_inverse=True, return_counts=True)
     # A pair is decided in its first seconds, so that is where it must look plausible to count as hard.

@@ -90,7 +90,7 @@ class XTranslator(nn.Module):
         return torch.cat([imu, ftm, imu_spread, ftm_spread], dim=2)
 
     def loss(self, camera: Tensor, phone: Tensor) -> Tensor:
-        """All six losses. A term is a Student-t likelihood where the paper has a squared error, to learn the spreads."""
+        """All six losses. Where the paper has a squared error, a Student-t likelihood learns the spreads too."""
         windows = {"camera": camera, "imu": phone[..., :RANGE], "ftm": phone[..., RANGE:]}
         terms = [term for loss in LOSSES.values() for term in loss]
         few = camera.shape[1] // 8  # the auxiliary paths need no more than this
