@@ -1,1 +1,6 @@
 """Arrays in, arrays out: the X-Translator, the Bhattacharyya cost and the shipped model."""
+
+import os
+
+# ONNX Runtime reports usage to its makers unless this is set before it is imported. Nothing leaves a pole unasked.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"

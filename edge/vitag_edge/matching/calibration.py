@@ -8,6 +8,8 @@ from __future__ import annotations
 
 import cmath
 import math
+import zlib
+from collections import deque
 from dataclasses import dataclass
 from statistics import median
 from typing import Annotated, Literal
@@ -29,6 +31,7 @@ VOTES_KEPT = 31
 OFFSET_VOTES_FOR_DRIFT, HEADING_VOTES_FOR_DRIFT = 7, 15  # compasses disagree far more
 OFFSET_DRIFT_M, HEADING_DRIFT_DEG = 1.0, 30.0
 REMEMBERED_DEVICES = 1024
+MARKS = 512  # so few that a mark names nobody
 
 
 class Learned(Struct):
@@ -52,6 +55,7 @@ class Calibration:
     def __init__(self, site: Site, learned: Learned | None) -> None:
         self.learned = learned or Learned()
         self._ballots: dict[str, Ballot] = {}
+        self._left: deque[int] = deque(maxlen=VOTES_KEPT)
         self.configure(site)
 
     def configure(self, site: Site) -> None:
@@ -62,7 +66,9 @@ class Calibration:
         self._count()
 
     def forget(self, device: str) -> None:
-        self._ballots.pop(device, None)
+        """A phone must not get a new vote by leaving and returning, so its mark stays for a while."""
+        if self._ballots.pop(device, None) and _mark(device) not in self._left:
+            self._left.append(_mark(device))
 
     def learn(self, window: Window, prediction: Floats, pairs: list[Pair]) -> None:
         frame, streams = SETTLED_FRAME, window.streams
@@ -87,7 +93,8 @@ class Calibration:
 
     def _ballot(self, device: str) -> Ballot:
         if device not in self._ballots:
-            self._ballots[device] = Ballot()
+            spent = Ballot(ranges=RANGES_FOR_A_VOTE, confidence=COURSE_FOR_A_VOTE)
+            self._ballots[device] = spent if _mark(device) in self._left else Ballot()
             if len(self._ballots) > REMEMBERED_DEVICES:
                 del self._ballots[next(iter(self._ballots))]
         return self._ballots[device]
@@ -118,6 +125,10 @@ class Calibration:
             ):
                 self.heading_deg = heading_deg
                 self.concerns.append(f"calibration drift: phones show a heading of {heading_deg:.0f} degrees")
+
+
+def _mark(device: str) -> int:
+    return zlib.crc32(device.encode()) % MARKS
 
 
 def _apart_deg(a_deg: float, b_deg: float) -> float:

@@ -1,0 +1,1 @@
+"""Calibrates a pole from one short walk with one phone."""
