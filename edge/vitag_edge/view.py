@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from vitag_edge.matching.channels import RANGE, TURN
 from vitag_edge.matching.matcher import Matching
-from vitag_edge.protocol import Outgoing, parse_topic
+from vitag_edge.protocol import Outgoing, Severity, parse_topic
 from vitag_engines.backend import Floats
 
 CANDIDATES = 6  # for each phone, which keeps the message linear in the size of the crowd
@@ -42,6 +42,7 @@ class AlertView(Struct):
     device: str
     rule: str
     zone: str | None
+    severity: Severity
     text: str
 
 
@@ -81,7 +82,8 @@ def draw_view(t: float, matching: Matching, alerts: list[Outgoing]) -> View:
             )
         )
     sent = [(parse_topic(alert.topic).device, alert.payload.data) for alert in alerts]
-    return View(t, people, phones, [AlertView(device, data.rule, data.zone, data.text) for device, data in sent])
+    fired = [AlertView(device, data.rule, data.zone, data.severity, data.text) for device, data in sent]
+    return View(t, people, phones, fired)
 
 
 def _newest(values: Floats) -> float | None:
