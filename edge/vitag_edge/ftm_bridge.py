@@ -27,8 +27,6 @@ from typing import Any, NamedTuple
 
 import paho.mqtt.client as mqtt
 from paho.mqtt.enums import CallbackAPIVersion
-from paho.mqtt.packettypes import PacketTypes
-from paho.mqtt.properties import Properties
 
 log = logging.getLogger("ftm-bridge")
 
@@ -252,9 +250,8 @@ class Bridge:
         self._last_complaint = ""
         self._stopping = self._crashed = False  # plain flags: a signal handler must take no lock
 
-        self._client = client = mqtt.Client(
-            CallbackAPIVersion.VERSION2, f"vitag-bridge:{options.pole}", protocol=mqtt.MQTTv5
-        )
+        # MQTT 3.1.1: under version 5 the broker would pass on a phone's properties, and paho hangs up on some.
+        self._client = client = mqtt.Client(CallbackAPIVersion.VERSION2, f"vitag-bridge:{options.pole}")
         if options.username:
             client.username_pw_set(options.username, options.password)
         if options.tls:
@@ -267,16 +264,13 @@ class Bridge:
         client.on_connect_fail = lambda *_: self._complain(f"cannot connect: {sys.exc_info()[1]}")
         client.on_disconnect = self._on_disconnect
         client.on_subscribe = self._on_subscribe
-        client.on_publish = self._on_publish
         client.on_message = self._on_message
 
     def run(self) -> int:
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: setattr(self, "_stopping", True))
         threading.excepthook = self._on_crash
-        limits = Properties(PacketTypes.CONNECT)
-        limits.MaximumPacketSize = 4 * MAX_REPORT_BYTES  # the broker then never sends anything much larger
-        self._client.connect_async(self._options.host, self._options.port, KEEPALIVE_S, properties=limits)
+        self._client.connect_async(self._options.host, self._options.port, KEEPALIVE_S)
         self._client.loop_start()
         if self._options.tags:
             threading.Thread(target=self._range_tags, daemon=True).start()
@@ -366,10 +360,6 @@ class Bridge:
             self._complain(f"dropped the connection: {reason}")
         self._subscribed = False
 
-    def _on_publish(self, _client: Any, _data: Any, _id: int, reason: Any, _properties: Any) -> None:
-        if reason.is_failure:
-            self._complain(f"refuses the health report: {reason}. Check its ACL")
-
     def _on_crash(self, crash: threading.ExceptHookArgs) -> None:
         log.error("a thread died", exc_info=crash.exc_value)
         self._crashed = True
@@ -430,6 +420,7 @@ def parse_options(arguments: Sequence[str] | None, program: str | None) -> argpa
         (not (options.bssid or options.tags_file), "there is nothing to do: give --bssid, --tags or both"),
         (bool(options.tags_file) != bool(options.interface), "--tags and --interface go together"),
         (not options.host or not 0 < options.port < 65536, "--host, --port: give a name, and a port from 1 to 65535"),
+        (options.ca_file == "", "--ca-file is empty: give a path for TLS, or leave the option out for none"),
         (options.password_file and not options.username, "--password-file needs --username"),
         (any(certificate) and not (all(certificate) and options.ca_file), "give --cert-file, --key-file and --ca-file"),
     ):

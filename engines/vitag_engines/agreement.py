@@ -48,7 +48,7 @@ def disagreement(backend: Backend, cpu: Backend, precision: str, people: int, ph
     inputs = fixed_inputs(people, phones)
     found = inputs.through(backend)
     if not is_finite(found):
-        return "it returns NaN or infinity"
+        return "the GPU returns NaN or infinity"
     # The cost is checked on the backend's own prediction, so that each fault is laid at the right door.
     for part, value, expected, tolerance in (
         ("translator", found.prediction, inputs.through(cpu).prediction, PREDICTION_TOLERANCE[precision]),
@@ -56,5 +56,5 @@ def disagreement(backend: Backend, cpu: Backend, precision: str, people: int, ph
     ):
         error = np.max(np.abs(value - expected) / (1 + np.abs(expected)), initial=0)
         if error > tolerance:
-            return f"its {part} differs from the CPU's by {error:.2g}, where {tolerance:g} is allowed"
+            return f"the GPU's {part} differs from the CPU's by {error:.2g}, where {tolerance:g} is allowed"
     return None

@@ -18,6 +18,19 @@ from vitag_engines.model import REMEDY, Model
 log = logging.getLogger(__name__)
 
 
+def open_gpu(model: Model, precision: str, cache_dir: Path) -> GpuBackend:
+    """A GPU backend that has just given the CPU's answers."""
+    gpu, cpu = GpuBackend(model, precision, cache_dir), CpuBackend(model)
+    try:
+        for size in START_UP_SIZES:
+            if fault := disagreement(gpu, cpu, precision, *size):
+                raise GpuError(f"{fault}. Run `vitag selftest`.")
+    except Exception:
+        gpu.close()
+        raise
+    return gpu
+
+
 class ChosenBackend:
     """The GPU for as long as it works, and the CPU from then on: most CUDA errors last as long as the process."""
 
@@ -32,10 +45,7 @@ class ChosenBackend:
 
     def try_gpu(self, model: Model, precision: str, cache_dir: Path) -> None:
         try:
-            self._gpu = GpuBackend(model, precision, cache_dir)
-            for size in START_UP_SIZES:
-                if fault := disagreement(self._gpu, self._cpu, precision, *size):
-                    raise GpuError(f"{fault}. Run `vitag selftest`.")
+            self._gpu = open_gpu(model, precision, cache_dir)
             self.problem = self._gpu.cache.problem
         except Exception as error:
             self._fall_back(error)
@@ -56,7 +66,7 @@ class ChosenBackend:
                 comparison = self._gpu.cost(translated, seen, phones)
                 if is_finite(comparison):
                     return comparison
-                raise GpuError("it returned NaN or infinity. Run `vitag selftest`.")
+                raise GpuError("the GPU returned NaN or infinity. Run `vitag selftest`.")
             except Exception as error:
                 self._fall_back(error)
                 translated = self._cpu.translate(camera)
@@ -71,7 +81,7 @@ class ChosenBackend:
                 log.debug("closing the GPU: %s", describe(error))
 
     def _fall_back(self, error: Exception) -> None:
-        self.problem = f"running on the CPU, as the GPU failed: {describe(error)}"
+        self.problem = f"running on the CPU: {describe(error)}"
         self.close()
 
 

@@ -35,7 +35,7 @@ class Cache:
         except FileNotFoundError:
             log.info("compiling the %s for this GPU", kind)
         except (OSError, GpuError) as error:
-            log.warning("compiling the %s again, as %s is unusable: %s", kind, path, error)
+            log.warning("compiling the %s again, as %s is unusable: %s", kind, path, str(error))
         content = build()
         loaded = load(content)
         self.built.append(kind)

@@ -50,3 +50,6 @@ class Device:
             yield
         finally:
             self._context.pop()
+
+    def __str__(self) -> str:
+        return f"{self.name} ({self.architecture}), TensorRT {self.trt.__version__}"

@@ -10,9 +10,10 @@ from collections.abc import Callable
 
 import msgspec
 
-from vitag_edge.adapters.zed.health import IDLE_START_S, LONGEST_START_S, Health
+from vitag_edge.adapters.waiting import wait_until
+from vitag_edge.adapters.zed.health import IDLE_START_S, LATE_S, LONGEST_START_S, Health
 from vitag_edge.adapters.zed.process import CLOSE_S, CameraProcess
-from vitag_edge.adapters.zed.reports import Captured, Finished, Opened
+from vitag_edge.adapters.zed.reports import Captured, Finished, Opened, Trouble
 from vitag_edge.config import Camera
 from vitag_edge.site import Lens
 
@@ -39,7 +40,7 @@ class ZedCamera:
         self._on_frame, self._on_optics = on_frame, on_optics
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._supervise, name="zed", daemon=True)
-        self._failure: str | None = None  # of the last process, until a frame comes
+        self.failure: str | None = None  # of the last process, until a frame comes
         self._hung_starts = 0  # in a row
         self._has_worked = False
 
@@ -48,8 +49,7 @@ class ZedCamera:
 
     def stop(self) -> None:
         self._stopping.set()
-        if self._thread.is_alive():
-            self._thread.join(2 * CLOSE_S + 2 * POLL_S)
+        wait_until(lambda: not self._thread.is_alive(), 2 * CLOSE_S + 2 * POLL_S)
 
     def _supervise(self) -> None:
         retry_s = FIRST_RETRY_S
@@ -60,11 +60,11 @@ class ZedCamera:
                 failure = f"the camera process failed: {type(error).__name__}: {error}"
             if failure is None:
                 return
-            if failure != self._failure:
+            if failure != self.failure:
                 log.warning("reopening the camera: %s", failure)
-            retry_s = min(2 * retry_s, LONGEST_RETRY_S) if self._failure else FIRST_RETRY_S
-            self.problem = self._failure = failure
-            self._stopping.wait(retry_s)
+            retry_s = min(2 * retry_s, LONGEST_RETRY_S) if self.failure else FIRST_RETRY_S
+            self.problem = self.failure = failure
+            wait_until(self._stopping.is_set, retry_s)
 
     def _run_once(self) -> str | None:
         """Run one process to its end. Gives the reason to start another, or None."""
@@ -77,7 +77,7 @@ class ZedCamera:
         try:
             return self._watch(process, health)
         except EOFError:
-            self.problem = health.trouble or self._failure or "the camera process ended."
+            self.problem = health.trouble or self.failure or "the camera process ended."
         finally:
             ending = process.end()
         return health.trouble or f"the camera process crashed ({ending})."
@@ -88,8 +88,10 @@ class ZedCamera:
                 match report:
                     case Opened(lens, pitch_deg):
                         self._on_optics(lens, pitch_deg)
+                    case Captured(_, captured_s) if time.monotonic() - captured_s > LATE_S:
+                        report = Trouble("the ZED's frames come too late to warn anyone. Check the GPU's load.")
                     case Captured(frame, captured_s):
-                        self._failure, self._hung_starts, self._has_worked = None, 0, True
+                        self.failure, self._hung_starts, self._has_worked = None, 0, True
                         self._on_frame(msgspec.json.encode(frame), captured_s)
                     case Finished():
                         self.problem = f"{self._settings.svo_file}: played to its end."
@@ -98,7 +100,7 @@ class ZedCamera:
             now_s = time.monotonic()
             if not health.started:
                 health.note_cpu(process.cpu_s(), now_s)
-            self.problem = self._failure or health.problem(now_s)
+            self.problem = self.failure or health.problem(now_s)
             if verdict := health.verdict(now_s):
                 self._hung_starts += not (health.started or health.trouble)
                 self.problem = verdict

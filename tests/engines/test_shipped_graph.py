@@ -1,0 +1,58 @@
+"""The shipped graph keeps to what TensorRT 8.6, the oldest on a supported JetPack, can import."""
+
+import onnx
+import pytest
+
+from vitag_engines.backend import CAMERA_FEATURES, CHANNELS, INPUT_NAME, OUTPUT_NAME, WINDOW_FRAMES
+
+# Some of those that onnx-tensorrt's support matrix has listed since 8.4. Look an operator up there before adding it.
+OPERATORS = {
+    *("Abs", "Add", "Div", "Exp", "Log", "Max", "Min", "Mul", "Neg", "Pow", "Sqrt", "Sub"),
+    *("Clip", "Elu", "Erf", "LeakyRelu", "Relu", "Sigmoid", "Softplus", "Tanh"),
+    *("BatchNormalization", "Conv", "Gemm", "LSTM", "MatMul", "ReduceMean", "ReduceSum"),
+    *("Cast", "Concat", "Constant", "ConstantOfShape", "Expand", "Gather", "Identity", "Reshape", "Shape"),
+    *("Slice", "Split", "Squeeze", "Transpose", "Unsqueeze"),
+}
+CONSTANT_INPUTS = {"Conv": 1, "Slice": 3, "Squeeze": 1, "Unsqueeze": 1}  # weights or axes
+
+
+@pytest.fixture(scope="module")
+def shipped(model):
+    shipped = onnx.load_from_string(model.onnx)
+    onnx.checker.check_model(shipped, full_check=True)
+    return shipped
+
+
+def test_opset_and_operators(shipped):
+    assert [(each.domain, each.version <= 17) for each in shipped.opset_import] == [("", True)]
+    assert {node.op_type for node in shipped.graph.node} <= OPERATORS
+
+
+def test_weights_and_axes_are_constants(shipped):
+    constants = {each.name for each in shipped.graph.initializer}
+    constants |= {node.output[0] for node in shipped.graph.node if node.op_type == "Constant"}
+    for node in shipped.graph.node:
+        if (index := CONSTANT_INPUTS.get(node.op_type)) and index < len(node.input):
+            assert node.input[index] in constants, node.name
+
+
+def test_the_lstms_are_time_major_and_plain(shipped):
+    lstms = [node for node in shipped.graph.node if node.op_type == "LSTM"]
+    assert lstms
+    for lstm in lstms:
+        attributes = {each.name: onnx.helper.get_attribute_value(each) for each in lstm.attribute}
+        assert not attributes.get("layout")
+        assert not attributes.get("input_forget")
+        assert "activations" not in attributes  # so both directions have the same
+        assert not any(lstm.input[4:5]), "sequence_lens"
+        assert not any(lstm.input[7:]), "peepholes"
+
+
+def test_only_the_batch_is_dynamic(shipped):
+    def describe(value):
+        tensor = value.type.tensor_type
+        return value.name, tensor.elem_type, [dim.dim_value or None for dim in tensor.shape.dim]
+
+    float32 = onnx.TensorProto.FLOAT
+    assert [*map(describe, shipped.graph.input)] == [(INPUT_NAME, float32, [WINDOW_FRAMES, None, len(CAMERA_FEATURES)])]
+    assert [*map(describe, shipped.graph.output)] == [(OUTPUT_NAME, float32, [WINDOW_FRAMES, None, 2 * len(CHANNELS)])]

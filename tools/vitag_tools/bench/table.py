@@ -1,0 +1,32 @@
+"""The results, as a Markdown table."""
+
+from __future__ import annotations
+
+import os
+import platform
+import re
+from importlib import metadata
+from pathlib import Path
+from typing import NamedTuple
+
+HEADER = "| Measure | Result | Target | Met |\n|---|---|---|---|"
+
+
+class Row(NamedTuple):
+    measure: str
+    result: str
+    target: str = ""
+    met: bool | None = None  # None: there is no target, or nothing could be measured
+
+    def __str__(self) -> str:
+        met = {True: "yes", False: "**no**", None: ""}[self.met]
+        return f"| {self.measure} | {self.result} | {self.target} | {met} |"
+
+
+def describe_machine() -> str:
+    named = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    versions = ", ".join(f"{name} {metadata.version(name)}" for name in ("vitag", "numpy", "onnxruntime"))
+    return (
+        f"{named[1] if named else 'CPU'} ({platform.machine()}), {len(os.sched_getaffinity(0))} of {os.cpu_count()} "
+        f"cores, load {os.getloadavg()[0]:.1f} at the start. Python {platform.python_version()}, {versions}."
+    )
