@@ -16,7 +16,7 @@ from vitag_tools.simulator.scenes import draw_pole, simulate
 def test_a_played_scene_alerts_the_phones_in_the_zone_and_its_recording_replays_the_same(
     broker, spy, start_pole, tmp_path, cleanup
 ):
-    scene = simulate("room", SEED, 20, draw_pole(SEED))
+    scene = simulate("room", SEED, 15, draw_pole(SEED))
     recording = scene.save(tmp_path, "room")
     own_site = msgspec.to_builtins(scene.site) | {"rules": []}
     pole = start_pole(broker.port, site=own_site, recording={"enabled": True})

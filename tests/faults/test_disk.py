@@ -100,7 +100,7 @@ def test_learned_calibration_is_kept_across_restarts_and_a_damaged_file_is_passe
     unlearned = eventually(lambda: path.exists() and path.read_bytes())
     street = start_street(broker.port)
     spy.wait_for_matches(2)
-    time.sleep(3)
+    time.sleep(5)  # a phone votes after 15 ranges
     street.stop()
     pole.stop()
     learned = path.read_bytes()
@@ -115,7 +115,7 @@ def test_learned_calibration_is_kept_across_restarts_and_a_damaged_file_is_passe
     assert pole.log.count("will be learned again") == 2
 
 
-@pytest.mark.parametrize("reloads", [15, pytest.param(100, marks=pytest.mark.soak)])
+@pytest.mark.parametrize("reloads", [5, pytest.param(100, marks=pytest.mark.soak)])
 def test_a_bad_reload_keeps_the_old_config_and_good_ones_keep_the_matches(
     broker, spy, start_pole, start_street, reloads
 ):

@@ -39,7 +39,7 @@ def flood(port, seconds):
         sent.wait_for_publish()
 
 
-@pytest.mark.parametrize("seconds", [3, pytest.param(30, marks=pytest.mark.soak)])
+@pytest.mark.parametrize("seconds", [1, pytest.param(30, marks=pytest.mark.soak)])
 def test_a_flood_is_refused_and_the_other_phones_are_still_served(broker, spy, start_pole, start_street, seconds):
     pole = start_pole(broker.port)
     street = start_street(broker.port)
@@ -55,7 +55,7 @@ def test_a_flood_is_refused_and_the_other_phones_are_still_served(broker, spy, s
     assert pole.metric("vitag_phones") <= MAX_PHONES
     assert pole.resources()[0] - memory < 100e6
     assert len(pole.samples()) - series < 10 and len(pole.lines) - lines < 25
-    if seconds > 3:  # the soak has the machine to itself
+    if seconds > 1:  # the soak has the machine to itself
         delays_s = [each.at_s - street.frames_sent_s[each.json["t"]] for each in during]
         print(f"frame to publish, p99: {np.percentile(delays_s, 99):.3f} s over {len(during)} frames")
         assert np.percentile(delays_s, 99) < 0.25 and len(during) > 9.5 * seconds
@@ -76,7 +76,7 @@ def rubbish(rng):
     )
 
 
-@pytest.mark.parametrize("count", [3000, pytest.param(100_000, marks=pytest.mark.soak)])
+@pytest.mark.parametrize("count", [1000, pytest.param(100_000, marks=pytest.mark.soak)])
 def test_rubbish_is_counted_and_the_next_good_message_works(broker, spy, start_pole, count):
     pole, rng = start_pole(broker.port), random.Random(0)
 

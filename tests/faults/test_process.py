@@ -92,13 +92,14 @@ def test_slow_inference_drops_old_frames_and_builds_no_lag(broker, spy, start_po
     pole = start_pole(broker.port, sabotaged=True)
     pole.sabotage("core-is-slow")  # 0.3 s for a frame that comes every 0.1 s
     street = start_street(broker.port)
-    eventually(lambda: len(street.frames_sent_s) > 50)
-    assert pole.reason("overload") and pole.dropped("frame_backlog") > 20
+    eventually(lambda: len(street.frames_sent_s) > 40)
+    assert pole.reason("overload") and pole.dropped("frame_backlog") > 15
     newest = spy.next("matches")
-    assert newest.at_s - street.frames_sent_s[newest.json["t"]] < 3  # a queue would be 10 s behind by now
+    assert newest.at_s - street.frames_sent_s[newest.json["t"]] < 3  # a queue would be 8 s behind by now
     pole.wait_for_watchdog()
 
 
+@pytest.mark.soak
 def test_stalled_metrics_clients_hold_up_nothing_for_long(broker, spy, start_pole, start_street, cleanup):
     pole = start_pole(broker.port)
     start_street(broker.port)

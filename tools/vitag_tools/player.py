@@ -31,9 +31,8 @@ def play(messages: Iterable[Recorded], connection: Connection, pole: str | None 
         if topic.kind not in (*KINDS, "rtt"):
             continue  # `site` and the like are the daemon's to publish
         name = str(replace(topic, pole=pole or topic.pole))
-        if topic.kind in allowed:
-            connection.client.publish(name, message.payload)
-        else:  # an ACL drops QoS 0 in silence, so the first of each kind asks for an answer
+        # QoS 0 fails in silence, so the first of each kind asks for an answer, and so does any that could not be sent.
+        if topic.kind not in allowed or connection.client.publish(name, message.payload).rc:
             connection.publish(name, message.payload)
             allowed.add(topic.kind)
         yield message

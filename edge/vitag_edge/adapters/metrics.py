@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, disable_created_metrics
 
+from vitag_edge.protocol import INPUT_FILTERS
 from vitag_edge.stages import STAGES
 
 STAGE_BUCKETS_S = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0)
@@ -13,7 +14,7 @@ LATENCY_BUCKETS_S = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.15, 0.25, 0
 
 # The first word of a reason in `status`.
 PARTS = ("starting", "broker", "camera", "engine", "core", "overload", "matching", "config", "recording", "state")
-KINDS = ("tracks", "imu", "ftm", "leave", "announce", "ask/view", "ask/why")
+KINDS = tuple(each.removesuffix("/+") for each in INPUT_FILTERS)
 OUTCOMES = ("acknowledged", "no_subscriber", "denied", "expired", "overflow", "withdrawn")
 
 

@@ -105,7 +105,7 @@ class Outbox:
             self._metrics.alerts.labels("withdrawn").inc(len(gone))
             self._in_flight = [letter for letter in self._in_flight if letter.device != device]
             _keep(self._alerts, lambda letter: letter.device != device)
-            _keep(self._reports, lambda letter: f'"device":"{device}"'.encode() not in letter.payload)
+            _keep(self._reports, lambda letter: f'"{device}"'.encode() not in letter.payload)
             _keep(self._outcomes, lambda outcome: outcome.device != device)
 
     def sweep(self) -> list[Outcome]:

@@ -11,11 +11,13 @@ import typer
 
 from vitag_engines.errors import UserError
 
+SEED = 9  # a street on which several phones cross the zone early on
+
 
 def command(
     mqtt: Annotated[bool, typer.Option("--mqtt", help="Go through a private Mosquitto and the real daemon.")] = False,
     kind: Annotated[str, typer.Option(help="street, room, plaza, crowd, crossing or uncalibrated.")] = "street",
-    seed: Annotated[int, typer.Option(min=0, help="Another number gives another scene.")] = 0,
+    seed: Annotated[int, typer.Option(min=0, help="Another number gives another scene.")] = SEED,
     duration: Annotated[float, typer.Option(min=10, max=600, help="Seconds.")] = 45.0,
     speed: Annotated[float, typer.Option(min=0.1, help="2 is twice real time.")] = 1.0,
 ) -> None:
@@ -27,7 +29,8 @@ def command(
         raise UserError(f"--kind: {kind!r} is unknown. Choose from {', '.join(KINDS)}.")
     if mqtt and speed != 1:
         raise UserError("--speed: the daemon runs in real time. Leave out --speed or --mqtt.")
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that the broker and daemon end too
+    for ending in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(ending, lambda number, _: sys.exit(128 + number))  # so that the broker and daemon end too
     scene = simulate(kind, seed, duration)
     route = "through Mosquitto and `vitag run`" if mqtt else "through the daemon's core"
     with closing(through_broker(scene.messages) if mqtt else in_process(scene.messages, speed)) as run:
