@@ -1,0 +1,1 @@
+"""The studies behind `vitag evaluate`. `docs/accuracy.md` defines their figures."""

@@ -1,0 +1,37 @@
+"""What `vitag evaluate` can run, and how much of it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import Enum
+from pathlib import Path
+
+
+class Study(str, Enum):
+    MATCHER = "matcher"
+    UNSEEN_POLE = "unseen-pole"
+    SAME_POLE = "same-pole"
+    ABLATION = "ablation"
+
+
+class System(str, Enum):
+    MATCHER = "matcher"
+    VITAG = "vitag"
+    VITAG_STANDARDISED = "vitag-standardised"
+    VI_FI = "vi-fi"
+    VI_FI_STANDARDISED = "vi-fi-standardised"
+    DEAD_RECKONING = "dead-reckoning"
+
+
+@dataclass(frozen=True)
+class Plan:
+    model: Path | None = None  # the shipped one unless given
+    steps: int = 1000  # for each of the paper's networks
+    folds: int = 3
+    noise_repeats: int = 1
+    count: int = 4  # simulated scenes of each kind
+    sequences: int = 8  # at each simulated pole
+    duration_s: float = 120.0
+    seed: int = 500_000  # far from the seeds that are trained on, and from those used while tuning
+    ablation_scenes: int | None = None
+    ablation_steps: int | None = None
