@@ -230,10 +230,34 @@ def test_fault_21_unreadable_credentials_admit_nobody(install, authority, tmp_pa
     device, client = connect(pole, door, authority, tmp_path)
     assert is_admitted(pole, device, client)
     (pole.folder / "broker" / name).write_bytes(content)
-    reload_broker(pole.installation)
+    pole.broker.process.send_signal(signal.SIGHUP)
     assert not is_admitted(pole, device, client)
     pole.broker.restart()
     assert not is_admitted(pole, device, client)
+
+
+@pytest.mark.parametrize("name", ["passwords", "logins.acl", "certificates.acl"])
+def test_fault_21_a_broker_is_not_reloaded_while_a_file_is_missing(install, authority, tmp_path, name):
+    pole = install(in_fleet=True)
+    device, client = connect(pole, "certificate", authority, tmp_path)
+    (pole.folder / "broker" / name).unlink()
+    with pytest.raises(FileNotFoundError):
+        reload_broker(pole.installation)
+    assert is_admitted(pole, device, client)
+    assert not is_admitted(pole, "victim", client)
+
+
+@pytest.mark.parametrize("name", ["logins.acl", "certificates.acl"])
+def test_fault_21_a_broker_that_loses_its_acl_in_a_reload_is_stopped(install, name):
+    pole = install(in_fleet=True)
+    device, _ = pole.enrol()
+    with (pole.folder / "broker" / name).open("a") as acl:
+        print("pattern wri", "topic", file=acl)
+    result = vitag("revoke", device, "--config", pole.config_path)
+    assert "failed to reload, and was stopped" in result.stderr
+    assert pole.broker.process.wait(60) == -signal.SIGKILL
+    with pytest.raises(AssertionError, match="Invalid topic access type"):
+        pole.broker.restart()
 
 
 def test_fault_21_a_list_that_is_cut_short_readmits_no_revoked_phone(install, authority, tmp_path):

@@ -6,7 +6,6 @@ import threading
 import pytest
 
 from support.daemon import vitag
-from vitag_tools.appliance.broker import reload_broker
 from vitag_tools.appliance.certificates import make_identity
 from vitag_tools.appliance.doctor import examine
 from vitag_tools.private_broker import free_port
@@ -76,7 +75,7 @@ def test_a_loose_acl_is_found(install, rule, detail):
     pole = install()
     with (pole.folder / "broker/logins.acl").open("a") as acl:
         print(rule, file=acl)
-    reload_broker(pole.installation)
+    pole.broker.restart()
     assert detail in failures(pole)["acl"]
 
 

@@ -1,9 +1,16 @@
 """Poles bridged to a central Mosquitto, each on its shipped config."""
 
 import json
+import resource
 import shutil
 import signal
+import socket
+import ssl
+import struct
 import subprocess
+import time
+from collections import Counter
+from pathlib import Path
 
 import pytest
 
@@ -142,3 +149,52 @@ def test_a_poles_words_stay_text(tmp_path):
         lines = vitag("fleet", "--port", broker.port).stdout.splitlines()
     assert [line.split()[:2] for line in lines[1:-1]] == [["garbled", "unknown"], ["odd", "degraded"]]
     assert lines[2].endswith(r"\x1b[2J[bold]\nfake  online")
+
+
+@pytest.mark.soak
+def test_what_a_pole_sends_to_the_centre(central, run_pole, start_crowd):
+    """The rates in docs/fleet.md. Run with -s to see them."""
+    pole = run_pole(in_fleet=True, settings={"central": central.settings["central"] | {"matches": True}})
+    crowd, phones = start_crowd(pole)
+    crowd.play_until(lambda: any(peer.heard for _, peer in phones))
+    with central.operator() as operator:
+        operator.subscribe("#")
+        retained, end_s = len(operator.topics()), time.monotonic() + 90
+        crowd.play_until(lambda: operator.topics() and time.monotonic() > end_s)
+    messages, sizes = Counter(), Counter()
+    for message in operator.heard[retained:]:
+        messages[kind := message.topic.split("/")[3]] += 1
+        sizes[kind] += len(message.topic) + len(message.payload)
+    print(f"\n{len(phones)} phones", {message.topic: len(message.payload) for message in operator.heard[:retained]})
+    for kind, count in messages.items():
+        print(f"{kind}: {count / 90:.2f} a second, {sizes[kind] / count:.0f} bytes each")
+    assert messages.pop("matches") > 5 * 90
+    assert messages.total() < 0.25 * 90
+
+
+@pytest.mark.soak
+def test_the_centre_holds_a_thousand_links(authority, tmp_path, cleanup):
+    """The memory in docs/fleet.md. Each link is a real TLS session with a certificate of its own."""
+    resource.setrlimit(resource.RLIMIT_NOFILE, (4096, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
+    central = cleanup.enter_context(Central(tmp_path / "central", authority))
+
+    def packet(kind, *parts):
+        body = b"".join(
+            part if isinstance(part, bytes) else struct.pack(">H", len(part)) + part.encode() for part in parts
+        )
+        return bytes([kind, len(body)]) + body  # under 128 bytes, so the length takes one
+
+    for name in (f"pole-{number}" for number in range(1000)):
+        issue_to_pole(authority, name, ["127.0.0.1"], 1, folder := tmp_path / name)
+        context = ssl.create_default_context(cafile=folder / "poles-ca.crt")
+        context.load_cert_chain(folder / "pole.crt", folder / "pole.key")
+        plain = socket.create_connection(("127.0.0.1", central.poles_port))
+        link = cleanup.enter_context(context.wrap_socket(plain, server_hostname="127.0.0.1"))
+        link.sendall(packet(0x10, "MQTT", b"\x04\x02\x03\x00", name))  # CONNECT
+        assert link.recv(4) == b"\x20\x02\x00\x00"
+        link.sendall(packet(0x31, f"vitag/v1/{name}/status", ONLINE.encode()))  # PUBLISH, retained
+    assert vitag("fleet", *central.options).stdout.endswith("1000 online\n")
+    process = Path(f"/proc/{central.process.pid}")
+    resident_bytes = int((process / "statm").read_text().split()[1]) * resource.getpagesize()
+    print(f"\n{resident_bytes / 1e6:.0f} MB, {int((process / 'schedstat').read_text().split()[0]) / 1e9:.1f} s of CPU")
+    assert resident_bytes < 200e6

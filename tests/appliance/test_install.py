@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 from contextlib import ExitStack
 from pathlib import Path
@@ -9,10 +10,11 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from support.appliance import BSSID, Crowd, Peer, RefusedError
+from support.appliance import BSSID, ROOT, Crowd, Peer, RefusedError, fleet_phone
 from support.broker import POLE, PREFIX, eventually
 from support.container import Container, check, copy_source, make_root
 from support.street import site
+from vitag_tools.appliance.authority import issue_to_pole
 
 pytestmark = pytest.mark.install
 
@@ -212,6 +214,21 @@ def test_a_good_upgrade_stays(pole, nothing_is_lost):
     assert set(pole.output("ls -d /opt/vitag/releases/*").split()) == {first, second} != {first}
 
 
+def test_a_clone_joins_a_fleet_with_keys_of_its_own(pole, authority, tmp_path):
+    old_login = enrol(pole)
+    issue_to_pole(authority, "clone", ["127.0.0.1"], 90, pole.path("/srv/clone"))
+    options = "--pole clone --host 127.0.0.1 --certificates /srv/clone"
+    assert "add --new-keys" in pole.run(installer("second", options)).stdout
+    assert "PASS  tls" in pole.output(installer("second", f"{options} --new-keys"))
+    device, identity = fleet_phone(authority, tmp_path)
+    with pole.network(), Peer(8884, identity=identity, ca_file=authority / "poles-ca.crt") as phone:
+        assert phone.send(f"vitag/v1/clone/imu/{device}")
+        pole.output(f"vitag revoke {device}")
+        assert not phone.send(f"vitag/v1/clone/imu/{device}")
+        with pytest.raises(RefusedError), Peer(8883, login=old_login, ca_file=authority / "poles-ca.crt"):
+            pass
+
+
 def test_uninstall_keeps_the_keys_and_purge_does_not(pole):
     before, leftovers = pole.output(SECRETS), "find /etc /opt /usr/local /var/lib /var/cache -name '*vitag*' -prune"
     pole.output("/opt/vitag/current/install.sh --uninstall")
@@ -222,3 +239,11 @@ def test_uninstall_keeps_the_keys_and_purge_does_not(pole):
     pole.output(installer("second", "--purge"))
     assert pole.output(leftovers) == ""
     assert pole.run("id vitag").returncode == 1
+
+
+def test_the_manuals_commands_set_up_a_central_broker(pole, authority):
+    issue_to_pole(authority, "central", ["127.0.0.1"], 1, pole.path("/srv/first/central"))
+    commands = re.search(r"## The central broker.*?```sh\n(.*?)```", (ROOT / "docs/fleet.md").read_text(), re.DOTALL)[1]
+    pole.output("cd /srv/first\n" + re.sub("(mosquitto_passwd)(.*)", r"\1 -b\2 secret", commands.replace("sudo ", "")))
+    with pole.network(), Peer(8884, login=("ada", "secret"), ca_file=authority / "poles-ca.crt") as operator:
+        assert operator.send("vitag/v1/clone/announce")

@@ -77,3 +77,14 @@ def test_prometheus_scrapes_the_daemon_and_every_rule_and_panel_has_its_data(run
     panels = json.loads((FIRMWARE / "grafana/vitag.json").read_text())["panels"]
     expressions = [target["expr"].replace("$pole", ".*") for panel in panels for target in panel["targets"]]
     assert [expression for expression in expressions if not query(expression)] == []
+
+
+def test_every_text_in_the_troubleshooting_page_is_one_that_the_product_prints():
+    sources = [
+        ROOT / "install.sh",
+        *(path for name in ("edge", "engines", "tools") for path in (ROOT / name).rglob("*.py")),
+    ]
+    product = "".join(path.read_text() for path in sources)
+    first_cells = re.findall(r"^\| (`.*?) \|", (ROOT / "docs/troubleshooting.md").read_text(), re.MULTILINE)
+    texts = {text for cell in first_cells for text in re.findall("`(.*?)`", cell)}
+    assert {text for text in texts if text not in product} == {"Permission denied", "Watchdog timeout"}  # the system's

@@ -70,7 +70,7 @@ class InstalledPole:
         (folder / "broker.toml").write_bytes(msgspec.toml.encode(self.settings))
         self.installation = Installation(self.config_path)
         set_up(self.installation, TEMPLATES, certificates=certificates)
-        self.broker = Mosquitto(folder / "broker", self.settings["websocket_port"])
+        self.broker = Mosquitto(folder / "broker", self.config["mqtt"]["port"])
 
     def __enter__(self):
         self.broker.__enter__()

@@ -24,8 +24,10 @@ from vitag_tools.appliance.certificates import (
     public_key_pin,
 )
 from vitag_tools.appliance.installation import SERVICE_LOGINS, Installation, save
+from vitag_tools.connection import Connection
 
 HEADER_BYTES = 1024
+NO_DEVICE = "@probe"  # not a device id, so the daemon drops whatever gets through in this name
 
 
 def set_up(pole: Installation, templates: Path, *, certificates: Path | None = None, new_keys: bool = False) -> None:
@@ -51,14 +53,36 @@ def save_settings(pole: Installation) -> None:
 
 
 def reload_broker(pole: Installation) -> bool:
-    """Make Mosquitto read its passwords and ACLs again, for connected clients too. False if it is not running."""
+    """Make Mosquitto read its passwords and ACLs again, for connected clients too. False if it is not running.
+
+    If Mosquitto 2.0 cannot read one of those files in a reload, it carries on with no ACL at all. So the files are
+    checked before, and the ACL after; a broker that has lost it is stopped, and will not start on a bad file.
+    """
     try:
         pid = int(Path(pole.settings.pid_file).read_text())
         if Path(f"/proc/{pid}/comm").read_text() != "mosquitto\n":
             return False
     except (FileNotFoundError, ValueError):
         return False
+    access.read_passwords(pole.broker / "passwords")
+    access.CertificateAcl.read(pole.broker / "certificates.acl")
+    (pole.broker / "logins.acl").stat()
     os.kill(pid, signal.SIGHUP)
+    try:
+        with Connection(pole.config.mqtt) as connection:
+            if may_publish(connection, pole.topic("ftm", NO_DEVICE)):
+                raise UserError("it lost its ACL.")
+    except UserError as error:
+        os.kill(pid, signal.SIGKILL)
+        raise UserError(f"the broker failed to reload, and was stopped: {error} Run install.sh again.") from error
+    return True
+
+
+def may_publish(connection: Connection, topic: str) -> bool:
+    try:
+        connection.publish(topic, b"{}")
+    except UserError:
+        return False
     return True
 
 
@@ -133,7 +157,7 @@ def _write_rules(pole: Installation, templates: Path) -> None:
     def fill(name: str, **more: object) -> str:
         return Template((templates / name).read_text()).substitute(values, **more)
 
-    conf = fill("mosquitto.conf") + (fill("certificates.conf") if pole.in_fleet else "")
+    conf = fill("mosquitto.conf") + (fill("certificates.conf") if pole.in_fleet else "") + fill("local.conf")
     if central:
         conf += fill("central-bridge.conf", central_host=central.host, central_port=central.port)
         conf += f"topic vitag/v1/{pole.config.pole}/matches out 0\n" if central.matches else ""

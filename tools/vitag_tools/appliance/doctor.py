@@ -25,6 +25,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from vitag_edge.protocol import Status
 from vitag_engines.errors import UserError
 from vitag_engines.gpu.device import gpu_expected
+from vitag_tools.appliance.broker import NO_DEVICE, may_publish
 from vitag_tools.appliance.certificates import Identity, is_self_signed, load_certificate
 from vitag_tools.appliance.installation import SERVICE_LOGINS, Installation
 from vitag_tools.appliance.retained import read_retained
@@ -127,15 +128,16 @@ class Doctor:
     def acl(self) -> str:
         """The tracker's login stands in for a phone, as the phones' rules apply to every login."""
         self._need_broker()
-        pole, leaks = self._pole, []
-        own, other = pole.topic("alert", SERVICE_LOGINS["tracker"]), pole.topic("alert", "@doctor")
+        pole = self._pole
+        own, other = pole.topic("alert", SERVICE_LOGINS["tracker"]), pole.topic("alert", NO_DEVICE)
         with Connection(pole.config.mqtt) as daemon, Connection(pole.login("tracker"), own, other) as phone:
-            leaks += [f"write {kind}/ for another" for kind in ("imu", "ftm") if _may_publish(phone, pole, kind)]
+            writable = [kind for kind in ("imu", "ftm") if may_publish(phone, pole.topic(kind, NO_DEVICE))]
             daemon.publish(other, b"{}")
             daemon.publish(own, b"{}")
             first = next(phone.messages(5.0), None)
         if first is None:
             raise Failed("a phone would not receive its own alerts", "Run install.sh again, which rewrites the ACL.")
+        leaks = [f"write {kind}/ for another" for kind in writable]
         if first.topic == other:
             leaks.append("read another's alerts")
         if leaks:
@@ -279,11 +281,3 @@ def _reachable(listening_on: str | None) -> str:
 
 def _reasons(status: Status, *parts: str) -> str:
     return "; ".join(reason for reason in status.reasons if reason.partition(":")[0] in parts)
-
-
-def _may_publish(connection: Connection, pole: Installation, kind: str) -> bool:
-    try:
-        connection.publish(pole.topic(kind, "@doctor"), b"{}")  # not a device id, so the daemon would drop it
-    except UserError:
-        return False
-    return True

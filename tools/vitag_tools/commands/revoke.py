@@ -21,7 +21,10 @@ def command(
     pole = Installation(config)
     outcome = lock_out(pole, device)
     # The rest is done for an unknown id too, so that running this again completes a revocation that was cut short.
-    reloaded = reload_broker(pole)
+    try:
+        reloaded = reload_broker(pole)
+    except (UserError, OSError) as error:
+        raise UserError(f"the revocation of {device} is saved, but not applied. {error} Then revoke again.") from error
     unreached = None
     try:
         make_pole_forget(pole, device)
