@@ -6,6 +6,7 @@ import difflib
 import hashlib
 import os
 import re
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Literal, TypeVar
 
@@ -83,7 +84,7 @@ class Recording(Table):
     max_age_days: Annotated[float, Meta(gt=0, le=3650)] = 7.0
 
 
-class Config(Table):
+class Config(Table, dict=True):
     pole: Id
     site: Site
     version: Literal[1] = 1
@@ -101,7 +102,7 @@ class Config(Table):
             if self.camera.source == "mqtt" and value is None:
                 raise ValueError(f'{key}: missing, and only a ZED reports its own. Add it, as camera.source is "mqtt"')
 
-    @property
+    @cached_property
     def hash(self) -> str:
         """The same for two files that differ only in layout, comments and spelt-out defaults."""
         return hashlib.sha256(repr(self).encode()).hexdigest()[:12]
@@ -133,6 +134,7 @@ def needs_restart(old: Config, new: Config) -> list[str]:
 
 def load_config(path: Path) -> Config:
     config = load_toml(path, Config)
+    _ = config.hash  # taken now, so that a copy of the file in another folder has the same
     _anchor_paths(config, path)
     return config
 

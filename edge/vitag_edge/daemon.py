@@ -191,7 +191,7 @@ class Daemon:
 
     def _describe(self, state: Literal["online", "degraded", "stopped", "offline"], reasons: list[str]) -> Status:
         worker = self._worker
-        return Status(state, reasons, self._version, worker.config_hash, worker.backend_name, worker.config.shadow)
+        return Status(state, reasons, self._version, worker.config.hash, worker.backend_name, worker.config.shadow)
 
     def _will(self) -> bytes:
         return msgspec.json.encode(self._describe("offline", []))

@@ -50,7 +50,7 @@ class Worker(threading.Thread):
     ) -> None:
         super().__init__(name="core", daemon=True)
         # Other threads read these.
-        self.config, self.config_hash = config, config.hash
+        self.config = config
         self.running = False
         self.failure: Exception | None = None
         self.progress_s = time.monotonic()
@@ -118,7 +118,7 @@ class Worker(threading.Thread):
             mount = replace(site.mount, pitch_deg=pitch_deg) if site.mount.pitch_deg is None else site.mount
             site = replace(site, camera=site.camera or lens, mount=mount)
         self._pipeline.configure(replace(config, site=site))
-        self.config, self.config_hash = config, config.hash
+        self.config = config
         topic = str(Topic(config.pole, "site"))
         self._outbox.post(Outgoing(topic, site, qos=1, retain=True))
         complete = site.camera is not None and site.mount.pitch_deg is not None

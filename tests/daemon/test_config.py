@@ -71,8 +71,11 @@ def test_another_encoding_is_named(load):
         load(CLEAN, "utf-16")
 
 
-def test_relative_paths_start_at_the_config(load, tmp_path):
-    assert load('state_dir = "state"\n' + CLEAN).recordings_dir == tmp_path / "state/recordings"
+def test_relative_paths_start_at_the_config_whose_hash_is_the_same_anywhere(load, tmp_path):
+    config = load('state_dir = "state"\n' + CLEAN)
+    assert config.recordings_dir == tmp_path / "state/recordings"
+    (tmp_path / "elsewhere").mkdir()
+    assert load_config((tmp_path / "config.toml").rename(tmp_path / "elsewhere/copy.toml")).hash == config.hash
 
 
 def test_only_the_keys_that_need_a_restart_are_named(load):
