@@ -80,7 +80,7 @@ class Pipeline:
 
     def forget(self, device: str) -> None:
         """Erase everything held about one phone."""
-        self.scene.phones.pop(device, None)
+        self.scene.forget(device)
         self.matcher.calibration.forget(device)
         self.alerter.forget(device)
         self.latest = None
@@ -121,7 +121,8 @@ class Pipeline:
         if now_s - self._asked_s["ask/tracks"] < ASKED_FOR_S:  # a ZED's frames, for `vitag calibrate`
             outgoing.append(Outgoing(self._topic("answer/tracks"), frame))
         if now_s - self._asked_s["ask/view"] < ASKED_FOR_S:
-            outgoing.append(Outgoing(self._topic("view"), draw_view(frame.t, matching, alerts)))
+            outgoing.append(Outgoing(self._topic("view"), draw_view(frame.t, matching, self.alerter.fired)))
+        self.alerter.fired.clear()
         return outgoing
 
     def _topic(self, kind: str) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import uuid
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Mapping
 
 import shapely
@@ -13,6 +13,7 @@ from vitag_edge.alerts.log import DecisionLog
 from vitag_edge.alerts.rules import Placement, Watch, rules_of, watch
 from vitag_edge.alerts.standing import standings
 from vitag_edge.config import Config
+from vitag_edge.limits import MAX_PHONES
 from vitag_edge.matching.matcher import Matching
 from vitag_edge.protocol import Alert, AlertData, Outgoing, Topic
 from vitag_edge.sensing.phone import Phone
@@ -29,6 +30,7 @@ class Alerter:
         self.log = DecisionLog()
         self.announcements = Announcements()
         self.decided: Counter[str] = Counter()  # alerts by rule, in shadow mode too
+        self.fired: deque[tuple[str, AlertData]] = deque(maxlen=MAX_PHONES)  # since the last frame, for the view
         # A plain counter would tell a phone how many others were alerted, so ids are hashed with a secret.
         self._secret, self._issued = uuid.uuid5(uuid.NAMESPACE_OID, run_id), 0
         self._watches: dict[RuleKey, Watch] = {}
@@ -82,6 +84,7 @@ class Alerter:
 
     def forget(self, device: str) -> None:
         self._matching = None
+        self.fired = deque((each for each in self.fired if each[0] != device), MAX_PHONES)
         self._standing.pop(device, None)
         self._quiet_until_s = {key: until_s for key, until_s in self._quiet_until_s.items() if key[0] != device}
         self.log.forget(device)
@@ -111,6 +114,7 @@ class Alerter:
         self, alert_id: str, device: str, phone: Phone, data: AlertData, now_s: float, expires_s: float
     ) -> list[Outgoing]:
         self.decided[data.rule] += 1
+        self.fired.append((device, data))
         detail = f"rule {data.rule!r}, zone {data.zone!r}, p = {data.confidence:.2f}"
         self.log.note(device, now_s, "shadowed" if self._shadow else "alerted", detail)
         if self._shadow:

@@ -9,6 +9,7 @@ from itertools import repeat
 import numpy as np
 
 from vitag_edge.limits import MAX_MESSAGES_PER_S, MAX_SAMPLES_PER_S
+from vitag_edge.phone_apps import ImuReader
 from vitag_edge.protocol import ImuBatch, Range, Refused
 from vitag_edge.sensing.clock import SenderClock
 from vitag_edge.sensing.motion import Motion, MotionFilter
@@ -40,6 +41,7 @@ class Phone:
 
     def __init__(self, serial: int, now_s: float) -> None:
         self.serial = serial  # a device that leaves and returns gets a new one, and so inherits nothing
+        self.reader = ImuReader()
         self.clock = SenderClock()
         self.heard_s = now_s
         self.sampled_s = self.ranged_s = float("-inf")

@@ -8,7 +8,7 @@ from itertools import count
 import numpy as np
 
 from vitag_edge.limits import MAX_PHONES
-from vitag_edge.protocol import Frame, ImuBatch, Range, Refused, decode
+from vitag_edge.protocol import Frame, Range, Refused
 from vitag_edge.sensing.clock import SenderClock
 from vitag_edge.sensing.ground import sight
 from vitag_edge.sensing.people import PeopleTracker
@@ -28,6 +28,7 @@ class Scene:
     def __init__(self, site: Site) -> None:
         self.phones: dict[str, Phone] = {}
         self.tilt_rad = 0.0  # by which people's feet say that the configured pitch is wrong
+        self._joining: dict[str, Phone] = {}  # an app's first messages may not make a whole sample
         self._site = site
         self._tracker = PeopleTracker()
         self._clock = SenderClock()
@@ -43,14 +44,17 @@ class Scene:
 
     def hear_imu(self, device: str, payload: bytes, now_s: float) -> None:
         """Only a valid IMU batch makes a phone known. The payload is decoded last, so that a flood costs little."""
-        phone = self.phones.get(device)
+        phone = self.phones.get(device) or self._joining.get(device)
         if phone is None:
-            if len(self.phones) >= MAX_PHONES:
+            if len(self.phones) + len(self._joining) >= MAX_PHONES:
                 raise Refused("too_many_phones")
             phone = Phone(next(self._serials), now_s)
         phone.messages.spend(1, now_s)
-        phone.take_imu(decode(payload, ImuBatch), now_s)
-        self.phones[device] = phone
+        if batch := phone.reader.read(payload):
+            phone.take_imu(batch, now_s)
+            self.phones[device] = self._joining.pop(device, phone)
+        elif device not in self.phones:
+            self._joining[device] = phone
 
     def hear_range(self, device: str, ftm: Range, now_s: float) -> None:
         if device not in self.phones:
@@ -59,10 +63,15 @@ class Scene:
 
     def expire(self, now_s: float) -> list[str]:
         """Forget the phones that have gone quiet, and name them."""
-        silent = [device for device, phone in self.phones.items() if now_s - phone.heard_s > FORGOTTEN_AFTER_S]
+        known = self.phones | self._joining
+        silent = [device for device, phone in known.items() if now_s - phone.heard_s > FORGOTTEN_AFTER_S]
         for device in silent:
-            del self.phones[device]
+            self.forget(device)
         return silent
+
+    def forget(self, device: str) -> None:
+        self.phones.pop(device, None)
+        self._joining.pop(device, None)
 
     def see(self, frame: Frame, now_s: float) -> Window:
         sightings = sight(frame.people, self._site)
