@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 
 import numpy as np
 from msgspec import Struct
 
 from vitag_edge.matching.channels import RANGE, TURN
 from vitag_edge.matching.matcher import Matching
-from vitag_edge.protocol import Outgoing, Severity, parse_topic
+from vitag_edge.protocol import AlertData, Severity
 from vitag_engines.backend import Floats
 
 CANDIDATES = 6  # for each phone, which keeps the message linear in the size of the crowd
@@ -53,7 +54,7 @@ class View(Struct):
     alerts: list[AlertView]
 
 
-def draw_view(t: float, matching: Matching, alerts: list[Outgoing]) -> View:
+def draw_view(t: float, matching: Matching, sent: Iterable[tuple[str, AlertData]]) -> View:
     window, predicted = matching.window, matching.prediction[SETTLED_FRAME]
     place, velocity = window.place, window.velocity
     motions = np.column_stack([place.real, place.imag, velocity.real, velocity.imag]).round(2).tolist()
@@ -73,7 +74,7 @@ def draw_view(t: float, matching: Matching, alerts: list[Outgoing]) -> View:
                 device=device,
                 person=window.serials[pair.person] if pair else None,
                 p=round(pair.p, 3) if pair else 0.0,
-                matched=pair in matching.confident,
+                matched=pair is not None and pair.p >= matching.min_p,
                 range_m=_newest(reported[:, RANGE]),
                 turn_rad_s=_newest(reported[: SETTLED_FRAME + 1, TURN]),
                 evidence=[
@@ -81,7 +82,6 @@ def draw_view(t: float, matching: Matching, alerts: list[Outgoing]) -> View:
                 ],
             )
         )
-    sent = [(parse_topic(alert.topic).device, alert.payload.data) for alert in alerts]
     fired = [AlertView(device, data.rule, data.zone, data.severity, data.text) for device, data in sent]
     return View(t, people, phones, fired)
 

@@ -91,7 +91,8 @@ class ClueFinder:
 
     def _carry(self, window: Window, course: Vectors) -> tuple[Floats, Vectors]:
         """However a phone is carried, its yaw keeps a steady angle to its owner's course."""
-        yaw = np.nan_to_num(np.exp(-1j * window.streams["yaw_rad"]) * window.streams["walking"])
+        yaw = np.exp(-1j * window.streams["yaw_rad"]) * window.streams["walking"]
+        yaw[np.isnan(yaw)] = 0
         now = (course.T @ yaw / WINDOW_FRAMES)[..., None]
         weight = (np.abs(course).T @ np.abs(yaw) / WINDOW_FRAMES)[..., None]
         speed = np.abs(window.velocity).astype(np.float32)[:, None, None]

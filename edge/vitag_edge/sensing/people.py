@@ -188,7 +188,9 @@ def _correct(people: People, rows: Indices, sightings: Sightings) -> None:
     use_stereo = agree | (stereo_surprise < np.minimum(stature_surprise, 4) + 0.5 * sightings.credible)
     stereo_weight = np.where(use_stereo, stereo_std**-2.0, 0)
     stature_weight = np.where(agree | ~use_stereo, stature_std**-2.0, 0)
-    depth_m = (np.nan_to_num(stereo_m) * stereo_weight + stature_m * stature_weight) / (stereo_weight + stature_weight)
+    depth_m = (np.where(use_stereo, stereo_m * stereo_weight, 0) + stature_m * stature_weight) / (
+        stereo_weight + stature_weight
+    )
     std_m = (stereo_weight + stature_weight) ** -0.5
     # Behind someone else both may be wrong, if the box holds only what shows. The prediction then counts for more.
     std_m *= np.where(agree, 1, np.sqrt(1 + 2 * np.where(use_stereo, stereo_surprise, stature_surprise)))

@@ -78,15 +78,20 @@ def crossing(rng: Generator, t: Floats) -> list[Walker]:
     green_s = t[0] + 15 + rng.uniform(15, min(60, max(15, t[-1] - t[0] - 30)))
     while green_s < t[-1] or len(walkers) < 4:
         red_s = green_s - 60
+        taken: list[complex] = []
         for _ in range(rng.integers(3, 6)):  # groups
             side, along = across * rng.choice([-1, 1]), across * 1j * rng.choice([-1, 1])
             spot = 7j + side * (kerb_m + rng.uniform(0, 1.2)) + along * rng.uniform(-1.8, 1.8)
+            for _ in range(8):  # groups keep a little apart, further back if need be
+                if any(abs(spot - other) < 1.3 for other in taken):
+                    spot += along * rng.normal(0, 0.8) + side * 0.2
             origin = spot + 16 * (along + side * rng.uniform(0, 0.8))
             speed_m_s, arrive_s = usual_speed_m_s(rng), rng.uniform(max(red_s, t[0] + 12), green_s)
             start_s = arrive_s - abs(spot - origin) / speed_m_s
             onward = side * -rng.uniform(0.2, 1) + along * rng.uniform(-1, 1)
             for member in range(rng.choice([1, 2, 3], p=[0.5, 0.35, 0.15])):
                 apart = member * 0.75 * np.exp(1j * np.angle(along + side * rng.uniform(0, 1.5)))
+                taken.append(spot + apart)
                 far_kerb = spot + apart - side * (2 * kerb_m + 1) + along * rng.normal(0, 0.5)
                 stops = [(origin + apart, start_s), (spot + apart, green_s + rng.uniform(0, 1.2)), (far_kerb, 0.0)]
                 route = chain(stops, repeat((far_kerb + 1000 * onward, 0.0)))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -35,8 +35,11 @@ def training_scene(seed: int, index: int) -> Labelled:
     kind, duration_s = MIX[index % len(MIX)]
     scene_seed = int(rng.integers(FIRST_SEED, 2**31))
     pole = draw_pole(scene_seed)
-    if rng.random() < 0.15:
+    offset = rng.choice(["known", "unknown", "unusual", "wrong"], p=[0.82, 0.11, 0.04, 0.03])
+    if offset in ("unknown", "unusual"):
         pole.site.ftm_offset_m = None
+    if offset in ("unusual", "wrong"):  # as after the AP is replaced
+        pole = replace(pole, ftm_offset_m=pole.ftm_offset_m + rng.normal(0, 2))
     if rng.random() < 0.18:
         pole.site.mount.heading_deg = None
     no_ftm = rng.choice([0.0, 0.15, 1.0], p=[0.68, 0.2, 0.12])
