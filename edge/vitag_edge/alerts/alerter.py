@@ -18,7 +18,7 @@ from vitag_edge.matching.matcher import Matching
 from vitag_edge.protocol import Alert, AlertData, Outgoing, Topic
 from vitag_edge.sensing.phone import Phone
 
-IN_SIGHT_S = 0.6  # a person's predicted place is good enough to act on for this long
+IN_SIGHT_S = 0.25  # a person's predicted place is good enough to act on for this long
 FRESH_FRAME_S = 1.0
 STANDING_EVERY_S = 1.0
 

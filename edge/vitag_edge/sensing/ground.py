@@ -43,15 +43,20 @@ def sight(people: list[Detection], site: Site) -> Sightings:
     # Sorting by place makes all that follows independent of the order of the list.
     people.sort(key=lambda person: person.box)
     rows = np.array([(*person.box, person.depth_m or math.nan) for person in people]).reshape(-1, 5)
-    u, v, _, height_px, depth_m = rows.T
+    u, v, width_px, height_px, depth_m = rows.T
     depth_m = np.where((depth_m > DEPTH_RANGE_M[0]) & (depth_m < DEPTH_RANGE_M[1]), depth_m + BODY_RADIUS_M, np.nan)
+    # Half hidden, a box takes the depth of whoever is in front, and may have lost its legs too.
+    feet_px, top_px = v + height_px / 2, v - height_px / 2
+    behind = (np.abs(u[:, None] - u) < 0.75 * width_px) & (feet_px[:, None] < feet_px) & (feet_px[:, None] > top_px)
+    borrowed = (behind & (depth_m[:, None] < depth_m + 2.5 * stereo_std_m(depth_m))).any(axis=1)
+    depth_m[borrowed] = np.nan
 
     sin, cos = math.sin(math.radians(mount.pitch_deg)), math.cos(math.radians(mount.pitch_deg))
     below = (v - lens.cy) / lens.fy
     ahead = cos - below * sin
     stature_per_depth = height_px / lens.fy / np.maximum(ahead, 0.3)
     # Cut off by the edge of the image, or seen from nearly overhead.
-    vague = (v - height_px / 2 < EDGE_PX) | (v + height_px / 2 > lens.height - EDGE_PX) | (ahead < 0.5)
+    vague = (top_px < EDGE_PX) | (feet_px > lens.height - EDGE_PX) | (ahead < 0.5)
 
     stature_m = stature_per_depth * depth_m
     feet_m = mount.height_m - depth_m * (sin + below * cos) - stature_m / 2
@@ -63,7 +68,7 @@ def sight(people: list[Detection], site: Site) -> Sightings:
         ray=np.stack([(u - lens.cx) / lens.fx, ahead], axis=1),
         depth_m=depth_m,
         stature_per_depth=stature_per_depth,
-        stature_noise=np.where(vague, 0.6, 0.04 + BOX_NOISE_PX / height_px),
+        stature_noise=np.where(vague, 0.6, 0.04 + 0.04 * borrowed + BOX_NOISE_PX / height_px),
         credible=np.isfinite(depth_m) & (vague | grounded | adult),
         tilt_rad=np.where(adult & ~vague, feet_m / depth_m, np.nan),
     )
