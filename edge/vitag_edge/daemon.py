@@ -168,6 +168,8 @@ class Daemon:
         yield "core", self._core_problem()
         if worker.overloaded:
             yield "overload", "frames come faster than they can be matched, and the oldest are dropped"
+        if self._link.floods.shut_out:
+            yield "overload", "a phone floods the pole and is shut out. Meanwhile new phones are slow to join"
         if self._camera and self._camera.problem:
             yield "camera", self._camera.problem
         elif not worker.frames_flow and not self._core_problem():

@@ -2,6 +2,8 @@
 
 import json
 import random
+import socket
+import threading
 import time
 
 import numpy as np
@@ -9,7 +11,7 @@ import pytest
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 
-from support.broker import Spy, eventually
+from support.broker import PREFIX, Spy, eventually
 from vitag_edge.adapters.recorder import erase_device, list_recordings
 from vitag_edge.adapters.recording import read_recording
 from vitag_edge.limits import MAX_PHONES
@@ -167,3 +169,38 @@ def test_phone_ids_stay_out_of_logs_metrics_state_retained_topics_and_other_phon
         eventually(lambda: late.seen("end"))
         retained = [each for each in late.heard if each.retain]
     assert {each.topic for each in retained} == {"status", "site"} and "marker" not in str(retained)
+
+
+@pytest.mark.soak
+def test_a_phone_in_a_tight_loop_is_shut_out_and_the_others_stay_matched(broker, spy, start_pole, start_street):
+    """It sends faster than the pole can read, so refusing its messages one by one would not do."""
+    pole = start_pole(broker.port)
+    street = start_street(broker.port)
+    spy.wait_for_matches()
+    topic, stopping = f"{PREFIX}imu/marker-loud".encode(), threading.Event()
+
+    def loop():
+        with socket.create_connection(("127.0.0.1", broker.port)) as phone:
+            phone.sendall(b"\x10\x0c\x00\x04MQTT\x04\x02\x00\x00\x00\x00")  # CONNECT
+            while not stopping.wait(0.01):
+                phone.sendall(bytes([0x30, len(topic) + 4, 0, len(topic), *topic, *b"{}"]) * 300)  # PUBLISH
+
+    thread = threading.Thread(target=loop)
+    thread.start()
+    try:
+        eventually(lambda: "floods" in pole.reason("overload"))
+        eventually(lambda: (each := spy.next("matches")).at_s - street.frames_sent_s[each.json["t"]] < 0.5)
+        spy.wait_for_matches()
+        pole.raise_alerts("meanwhile")
+        gone = eventually(lambda: spy.alerts("meanwhile"))[0].device
+        street.muted.add(gone)
+        time.sleep(0.3)
+        spy.send(f"leave/{gone}", qos=1)
+        assert ask_why(spy, gone) == []
+    finally:
+        stopping.set()
+        thread.join()
+
+    eventually(lambda: spy.send("imu/new", batch(time.monotonic())) and ask_why(spy, "new"))
+    assert "floods" not in pole.reason("overload") and "marker" not in pole.log
+    assert "offline" not in [each.json["state"] for each in spy.seen("status")]

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import logging
 import math
+import os
 import random
 import select
 import socket
@@ -26,6 +27,7 @@ from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
 from paho.mqtt.subscribeoptions import SubscribeOptions
 
+from vitag_edge.adapters.floods import FloodGuard
 from vitag_edge.adapters.logs import describe
 from vitag_edge.adapters.metrics import Metrics
 from vitag_edge.adapters.mqtt import explain_failure, make_client
@@ -33,7 +35,7 @@ from vitag_edge.adapters.outbox import Letter, Outbox
 from vitag_edge.adapters.waiting import wait_until
 from vitag_edge.config import Config
 from vitag_edge.limits import MAX_PAYLOAD_BYTES
-from vitag_edge.protocol import INPUT_FILTERS, Topic, parse_topic
+from vitag_edge.protocol import Topic, parse_topic
 from vitag_engines.errors import UserError
 
 log = logging.getLogger(__name__)
@@ -43,6 +45,8 @@ STEADY_AFTER_S = 15.0  # a connection this old is not being fought over
 MAX_IN_FLIGHT = 10  # within any broker's Receive Maximum
 MAX_PACKET_BYTES = 8 * MAX_PAYLOAD_BYTES  # the broker discards larger ones without sending them
 DENIED_FOR_S = 60.0
+POLL_S = 0.1
+GOODBYE_S = 1.0
 NO_MATCHING_SUBSCRIBERS = 16
 
 
@@ -52,8 +56,22 @@ class Lost(Exception):
 
 def _options(kind: str) -> SubscribeOptions:
     """The retain flag is kept, so that an old message that a bridge forwards as new is still known for what it is."""
-    qos = 0 if kind in ("tracks", "imu/+", "ftm/+") else 1  # a stream must not fill the broker's queue for commands
+    qos = 0 if kind.startswith(("tracks", "imu/", "ftm/")) else 1  # a stream must not fill the queue for commands
     return SubscribeOptions(qos, retainAsPublished=True, retainHandling=SubscribeOptions.RETAIN_DO_NOT_SEND)
+
+
+def _has_input(sock: Any) -> bool:
+    return bool((isinstance(sock, ssl.SSLSocket) and sock.pending()) or select.select([sock], [], [], 0)[0])
+
+
+def _say_goodbye(client: Client) -> None:
+    """Let the broker close first. Closing on unread input would reset the connection, and set off the will."""
+    with suppress(OSError), socket.socket(fileno=os.dup(client.socket().fileno())) as held:  # type: ignore[union-attr]
+        client.disconnect()
+        deadline_s = time.monotonic() + GOODBYE_S
+        while select.select([held], [], [], max(0, deadline_s - time.monotonic()))[0] and held.recv(2**20):
+            if time.monotonic() > deadline_s:
+                return
 
 
 class Link(threading.Thread):
@@ -64,12 +82,15 @@ class Link(threading.Thread):
         make_client(config.mqtt)  # unreadable credentials are refused at once, like any other bad setting
         self.connected = False  # and subscribed, with the status accepted
         self.progress_s = time.monotonic()
+        self.floods = FloodGuard()
         self._config, self._outbox, self._metrics, self._will, self._deliver = config, outbox, metrics, will, deliver
         self._failure = "connecting"
         self._denied: dict[str, float] = {}  # kind of topic: when
         self._cut_short: deque[float] = deque(maxlen=3)  # when young connections were closed from the far end
         self._unanswered: dict[int, tuple[Letter, float]] = {}
-        self._subscribed_s: float | None = None
+        self._subscribed = self._flooded = False
+        self._filters: set[str] = set()
+        self._filtered_s = 0.0
         self._stopping = False
 
     @property
@@ -97,19 +118,22 @@ class Link(threading.Thread):
                 self._failure = str(error)
             except Exception as error:
                 self._failure = f"the client failed with {describe(error)}"
-            if self._subscribed_s is None or time.monotonic() - began_s > STEADY_AFTER_S:
+            if not self._subscribed or time.monotonic() - began_s > STEADY_AFTER_S:
                 self._cut_short.clear()
             if self.connected and time.monotonic() - began_s > STEADY_AFTER_S:
                 retry_s = FIRST_RETRY_S
             self.connected = False
             self._outbox.recall()
+            if self._flooded:  # a new connection is the quickest way to be rid of the backlog
+                self._flooded, self._failure = False, "connecting"
+                continue
             # With jitter, poles that lost one broker together do not all return together.
             wait_until(lambda: self._stopping, retry_s * random.uniform(0.5, 1))
             retry_s = min(2 * retry_s, LAST_RETRY_S)
 
     def _connection(self) -> None:
         settings, pole = self._config.mqtt, self._config.pole
-        self._subscribed_s, self._unanswered = None, {}
+        self._subscribed, self._filters, self._unanswered = False, set(), {}
         client = make_client(settings, f"vitag:{pole}")  # no device id holds a colon, so no phone can evict it
         client.on_connect, client.on_subscribe = self._on_connect, self._on_subscribe
         client.on_message, client.on_publish = self._on_message, self._on_publish
@@ -122,7 +146,7 @@ class Link(threading.Thread):
             raise Lost(explain_failure(settings, error)) from error
         try:
             self._converse(client)
-            client.disconnect()
+            _say_goodbye(client)
         finally:
             if sock := client.socket():
                 # Reset, or the kernel would go on trying to deliver alerts that have since expired.
@@ -135,21 +159,25 @@ class Link(threading.Thread):
         patience_s = 2 * self._config.mqtt.keepalive_s
         while sock := client.socket():
             self.progress_s = now_s = time.monotonic()
-            if self._stopping and not (self.connected and len(self._outbox)):
+            if self._flooded or (self._stopping and not (self.connected and len(self._outbox))):
                 return
-            if self._subscribed_s is not None:
+            if self._subscribed:
+                if now_s - self._filtered_s > POLL_S:
+                    self._subscribe(client)
                 self._send(client)
             if any(now_s - sent_s > patience_s for _, sent_s in self._unanswered.values()):
                 raise Lost("the broker acknowledges nothing")
             if client.socket() is None:
                 break
-            decrypted = isinstance(sock, ssl.SSLSocket) and sock.pending()
+            behind = _has_input(sock)
+            if not behind:
+                self.floods.caught_up()
             writing = [sock] if client.want_write() else []
             reading: list[Any] = [sock, self._outbox.bell]
-            readable, writable, _ = select.select(reading, writing, [], 0 if decrypted else 0.1)
+            readable, writable, _ = select.select(reading, writing, [], 0 if behind else POLL_S)
             if self._outbox.bell in readable:
                 self._outbox.bell.wait(0)
-            if decrypted or sock in readable:
+            if behind or sock in readable:
                 client.loop_read()
                 heard_s = time.monotonic()
             if writable:
@@ -157,7 +185,7 @@ class Link(threading.Thread):
             client.loop_misc()
         if time.monotonic() - heard_s > self._config.mqtt.keepalive_s / 2:
             raise Lost("the broker has gone silent")
-        if self._subscribed_s is None:
+        if not self._subscribed:
             raise Lost("the broker hung up before the login. Check TLS, and that the pole's certificate is valid")
         self._cut_short.append(time.monotonic())
         raise Lost("the connection was closed")
@@ -180,16 +208,28 @@ class Link(threading.Thread):
     def _on_connect(self, client: Client, _: Any, flags: Any, reason: ReasonCode, properties: Any) -> None:
         if reason.is_failure:
             raise Lost(f"login refused: {reason}. Check mqtt.username, and the password or certificate")
-        kinds = [kind for kind in INPUT_FILTERS if kind != "tracks" or self._config.camera.source == "mqtt"]
-        client.subscribe([(str(Topic(self._config.pole, kind)), _options(kind)) for kind in kinds])
+        self._subscribe(client)
+
+    def _subscribe(self, client: Client) -> None:
+        """New filters go before old ones are dropped, so that no phone goes unheard in between."""
+        pole, wanted = self._config.pole, self.floods.filters(time.monotonic())
+        if self._config.camera.source != "mqtt":
+            wanted.discard("tracks")
+        if new := wanted - self._filters:
+            client.subscribe([(str(Topic(pole, kind)), _options(kind)) for kind in new])
+        if old := self._filters - wanted:
+            client.unsubscribe([str(Topic(pole, kind)) for kind in old])
+        self._filters, self._filtered_s = wanted, time.monotonic()
 
     def _on_subscribe(self, client: Client, _: Any, mid: int, reasons: list[ReasonCode], properties: Any) -> None:
         if refusals := [reason for reason in reasons if reason.is_failure]:
             raise Lost(f"not allowed to subscribe: {refusals[0]}. Check the broker's ACL")
-        self._subscribed_s = time.monotonic()
-        self._metrics.connections.inc()
+        if not self._subscribed:
+            self._subscribed = True
+            self._metrics.connections.inc()
 
     def _on_message(self, client: Client, _: Any, message: MQTTMessage) -> None:
+        self._flooded |= self.floods.is_flood(message.topic, len(message.payload), time.monotonic())
         self._deliver(message.topic, message.payload, retained=message.retain)
 
     def _on_publish(self, client: Client, _: Any, mid: int, reason: ReasonCode, properties: Any) -> None:
