@@ -35,6 +35,7 @@ def count_idp(truth: Truth, answers: Answers, phones: list[set[str]]) -> dict[in
             assigned = min(1.0, len(heard) / len(rows))
             counts["rows"] += 1
             counts["rows_right"] += answers[frame].get(track) == owner
+            counts["passers_by"] += owner is None
             chance = 1 - assigned if owner is None else assigned / len(heard) if owner in heard else 0.0
             counts.update({"by_chance": chance})
     return by_people

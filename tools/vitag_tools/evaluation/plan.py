@@ -26,7 +26,7 @@ class System(str, Enum):
 @dataclass(frozen=True)
 class Plan:
     model: Path | None = None  # the shipped one unless given
-    steps: int = 1000  # for each of the paper's networks
+    steps: int = 400  # for each of the paper's networks
     folds: int = 3
     noise_repeats: int = 1
     count: int = 4  # simulated scenes of each kind

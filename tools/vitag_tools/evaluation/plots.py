@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 
 from vitag_engines.backend import Floats
 from vitag_tools.evaluation.estimates import Estimate
-from vitag_tools.evaluation.tables import CHANCE, Cell, Table
+from vitag_tools.evaluation.tables import CHANCE, SILENCE, Cell, Table
 
 
 def plot(table: Table, title: str, path: Path) -> None:
@@ -30,8 +30,8 @@ def _values(cells: Sequence[Cell]) -> Floats:
 
 def _line(axes: Axes, x: Sequence[str] | Floats, cells: Sequence[Cell], label: str = "") -> None:
     """With its 95% intervals as a band."""
-    if label == CHANCE:
-        axes.plot(x, _values(cells), label=label, color="grey", linestyle=":")
+    if label in (CHANCE, SILENCE):
+        axes.plot(x, _values(cells), label=label, color="grey", linestyle=":" if label == CHANCE else "--")
         return
     (line,) = axes.plot(x, _values(cells), "o-", markersize=4, label=label)
     bounds = [cell.interval if isinstance(cell, Estimate) and cell.interval else (np.nan, np.nan) for cell in cells]

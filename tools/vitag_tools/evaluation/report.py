@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import shutil
+from collections import defaultdict
 from pathlib import Path
 
 import msgspec
@@ -72,5 +73,8 @@ def read_page(page: Path) -> str:
 
 def _caption(systems: list[Findings]) -> str:
     scenes = {result.scene for result in systems[0].results}
-    methods = dict.fromkeys(findings.method for findings in systems if findings.method)
-    return "; ".join([f"{len(scenes)} {systems[0].source} scenes", *methods]) + "."
+    methods = defaultdict(list)
+    for findings in systems:
+        methods[findings.method].append(f"`{findings.system.value}`")
+    notes = [f" {', '.join(names)}: {method}." for method, names in methods.items() if method]
+    return f"{len(scenes)} {systems[0].source} scenes." + "".join(notes)

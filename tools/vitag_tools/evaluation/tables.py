@@ -14,7 +14,7 @@ from vitag_tools.evaluation.results import Findings, Result
 Cell = Estimate | str | float | None
 Columns = dict[str, Callable[[Sequence[Result]], Cell]]
 
-CHANCE = "Chance"
+CHANCE, SILENCE = "Chance", "Matching nobody"
 PEOPLE_BANDS = {"1 or 2": range(1, 3), "3 or 4": range(3, 5), "5 or 6": range(5, 7), "7 to 9": range(7, 10)}
 PEOPLE_BANDS["10 or more"] = range(10, 10_000)
 SIDE_PATHS = ("Euclidean", "IMU only", "camera path")  # ViTag's other rows stand in the main table only
@@ -100,11 +100,12 @@ def _comparison(results: list[Result]) -> Iterator[Table]:
     any_row = next(iter(rows.values()))
     columns: Columns = {"IDP": idp, **MATCHES, **DELAYS}
     main = _table("", "Every system", "System", rows, columns)
-    main.rows.append([CHANCE, idp(any_row, "by_chance"), *[None] * (len(columns) - 1)])
+    floors = [(CHANCE, any_row, "by_chance"), (SILENCE, any_row, "passers_by")]
+    main.rows += [[row, idp(each, right), *[None] * (len(columns) - 1)] for row, each, right in floors]
     yield main
 
     kinds = list(group(any_row, lambda result: result.kind))
-    scorings = [*((row, each, "rows_right") for row, each in rows.items()), (CHANCE, any_row, "by_chance")]
+    scorings = [*((row, each, "rows_right") for row, each in rows.items()), *floors]
     cells: list[list[Cell]] = [
         [row, *(idp([result for result in each if result.kind == kind], right) for kind in kinds)]
         for row, each, right in scorings
