@@ -101,11 +101,12 @@ class Gate:
     """Stops a phone that floods, or that sends one measurement twice: the pole would count it as new evidence."""
 
     def __init__(self) -> None:
-        self._recent: OrderedDict[str, deque[tuple[float, float | None]]] = OrderedDict()  # arrival, and its `t`
+        self._recent: OrderedDict[int, deque[tuple[float, float | None]]] = OrderedDict()  # arrival, and its `t`
 
     def admit(self, device: str, t: float | None, now_s: float) -> None:
-        recent = self._recent.setdefault(device, deque(maxlen=MAX_REPORTS_PER_S))
-        self._recent.move_to_end(device)
+        key = hash(device)  # so that no id stays behind when its phone has left
+        recent = self._recent.setdefault(key, deque(maxlen=MAX_REPORTS_PER_S))
+        self._recent.move_to_end(key)
         if len(self._recent) > MAX_PHONES:
             self._recent.popitem(last=False)
         if t is not None and any(t == earlier for _, earlier in recent):
@@ -335,7 +336,7 @@ class Bridge:
                 raise Dropped("retained")
             if not ID.fullmatch(device):
                 raise Dropped("bad_topic")
-            result = parse_report(message.payload, self._options.bssid)
+            result = parse_report(bytes(message.payload), self._options.bssid)
             self._gate.admit(device, result.get("t"), time.monotonic())
         except Dropped as reason:
             self._health.count_drop(str(reason))

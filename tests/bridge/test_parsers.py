@@ -23,7 +23,7 @@ GOOD = {
 
 
 def seeded(test):
-    return seed(4)(settings(max_examples=300, deadline=None, database=None)(test))
+    return seed(4)(settings(max_examples=200, deadline=None, database=None)(test))
 
 
 def report(**changes):

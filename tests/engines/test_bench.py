@@ -8,6 +8,7 @@ from support.daemon import vitag
 from vitag_tools.bench.kernel import Rival, race
 
 
+@pytest.mark.soak
 def test_every_target_gets_a_row():
     result = vitag("bench", "--seconds", 1)
     assert result.returncode == 0, result.stderr

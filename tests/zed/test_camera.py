@@ -139,15 +139,18 @@ def test_a_crash_reopens_with_new_optics_and_track_ids_never_used_before(zed, wa
     assert (np.diff([frame.t for frame in watched.frames]) > 0).all()
 
 
-def test_a_hung_camera_can_be_stopped(zed, watch):
+def test_a_hung_camera_is_killed_and_reopened(zed, watch, monkeypatch):
     watched = watch()
     watched.more(1)
     zed.set(fault="hang")
     watched.says("stopped sending frames")
-    watched.camera.stop()
+    monkeypatch.setattr(health, "DEAD_S", health.LATE_S)
+    zed.set(fault=None)
+    watched.recovers()
     assert not is_running(pids(zed)[0])
 
 
+@pytest.mark.soak
 def test_a_busy_first_start_is_waited_for_and_an_idle_one_is_not(zed, watch, monkeypatch):
     monkeypatch.setattr(supervisor, "IDLE_START_S", 2.0)
     monkeypatch.setattr(health, "BUSY_SHARE", 0.01)

@@ -2,7 +2,6 @@
 
 import json
 import time
-from collections import Counter
 
 import msgspec
 import pytest
@@ -62,11 +61,14 @@ def claims(spy, since_s=0.0):
 
 def is_true(track, device):
     name = str(track % 100_000_000)
-    owners = Counter(frame["owners"][name] for frame in scene().truth["frames"] if name in frame["owners"])
+    owners = {frame["owners"].get(name) for frame in scene().truth["frames"]}
     return device.replace("marker", "phone") in owners
 
 
-def test_people_on_the_zed_are_alerted_and_a_hang_or_crash_is_survived(zed, spy, start_zed_pole, start_walking):
+@pytest.mark.parametrize(
+    ("fault", "cause"), [("crash", "crashed"), pytest.param("hang", "stopped sending frames", marks=pytest.mark.soak)]
+)
+def test_people_on_the_zed_are_alerted_and_a_failure_is_survived(zed, spy, start_zed_pole, start_walking, fault, cause):
     pole = start_zed_pole()
     eventually(lambda: spy.seen("matches"))
     start_walking()
@@ -78,22 +80,21 @@ def test_people_on_the_zed_are_alerted_and_a_hang_or_crash_is_survived(zed, spy,
     latency_s = pole.metric("vitag_capture_latency_seconds_sum") / pole.metric("vitag_capture_latency_seconds_count")
     assert latency_s > 0.025  # the stand-in's images are 30 ms old
 
-    for fault, cause in (("hang", "stopped sending frames"), ("crash", "crashed")):
-        old_tracks, opened = {track for track, _ in claims(spy)}, zed.count("open")
-        zed.set(fault=fault)
-        eventually(lambda cause=cause: cause in pole.reason("camera"))
-        eventually(lambda: spy.status["state"] == "degraded")
-        blind_s = time.monotonic()
-        pole.wait_for_watchdog()
-        assert pole.metric("vitag_degraded", "camera") == 1
-        eventually(lambda opened=opened: zed.count("open") > opened)
-        assert not spy.seen("alert/", blind_s + 0.5) + spy.seen("matches", blind_s + 0.5)
+    old_tracks, opened = {track for track, _ in claims(spy)}, zed.count("open")
+    zed.set(fault=fault)
+    eventually(lambda: cause in pole.reason("camera"))
+    eventually(lambda: spy.status["state"] == "degraded")
+    blind_s = time.monotonic()
+    pole.wait_for_watchdog()
+    assert pole.metric("vitag_degraded", "camera") == 1
+    eventually(lambda: zed.count("open") > opened)
+    assert not spy.seen("alert/", blind_s + 0.5) + spy.seen("matches", blind_s + 0.5)
 
-        zed.set(fault=None)
-        seeing_s = time.monotonic()
-        eventually(lambda: not pole.reason("camera"))
-        new_claims = eventually(lambda seeing_s=seeing_s: claims(spy, seeing_s))
-        assert not old_tracks & {track for track, _ in new_claims}
+    zed.set(fault=None)
+    seeing_s = time.monotonic()
+    eventually(lambda: not pole.reason("camera"))
+    new_claims = eventually(lambda: claims(spy, seeing_s))
+    assert not old_tracks & {track for track, _ in new_claims}
     assert pole.process.poll() is None
 
 
@@ -125,6 +126,7 @@ def test_sigterm_is_obeyed_with_the_sdk_hung_in_its_first_start(zed, spy, start_
     eventually(lambda: spy.status.get("state") == "stopped")
 
 
+@pytest.mark.soak
 def test_dwell_is_measured_in_seconds_at_two_frames_a_second(zed, spy, start_zed_pole, start_walking):
     zed.set(fps=2)
     pole = start_zed_pole()

@@ -68,10 +68,10 @@ class ZedCamera:
 
     def _run_once(self) -> str | None:
         """Run one process to its end. Gives the reason to start another, or None."""
-        # Patience doubles with each hang, in case it was really a slow download. Once the models exist, a start is
-        # quick, and being busy is no excuse.
+        # Patience doubles with each hang, in case it was really a slow download. Once the camera has worked, its
+        # models exist, so being busy excuses only a short wait.
         patience_s = min(IDLE_START_S * 2**self._hung_starts, LONGEST_START_S)
-        longest_s = patience_s if self._has_worked else LONGEST_START_S
+        longest_s = 3 * patience_s if self._has_worked else LONGEST_START_S
         health = Health(time.monotonic(), idle_start_s=patience_s, longest_start_s=longest_s)
         process = CameraProcess(self._settings, next(_first_tracks))
         try:
@@ -94,7 +94,7 @@ class ZedCamera:
                         self.failure, self._hung_starts, self._has_worked = None, 0, True
                         self._on_frame(msgspec.json.encode(frame), captured_s)
                     case Finished():
-                        self.problem = f"{self._settings.svo_file}: played to its end."
+                        self.problem = self.failure = f"{self._settings.svo_file}: played to its end."
                         return None
                 health.hear(report, time.monotonic())
             now_s = time.monotonic()
