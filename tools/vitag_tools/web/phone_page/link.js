@@ -1,0 +1,77 @@
+// Keeps the phone connected to its pole, and knows whether its stream is getting through.
+
+import { clockS } from "./clock.js";
+import { MqttConnection, NO_SUBSCRIBER, SUCCESS, isRefusal } from "./mqtt.js";
+
+const STALLED_S = 2;
+const GIVE_UP_S = 8; // on a connection that answers nothing
+const RETRY_S = 1.5;
+const MAX_UNANSWERED = 10; // old samples are of no use, so none is queued
+
+export class Link {
+  #connection = null;
+  #subscribed = false;
+  #everConnected = false;
+  #retryS = -Infinity;
+  #askedS = 0; // since when the broker has owed an answer
+  #answer = { code: null, sentS: -Infinity }; // to the newest batch that has one
+
+  constructor(enrolment, { onAlert, onRefused }) {
+    Object.assign(this, { enrolment, onAlert, onRefused });
+  }
+
+  /** Why the pole is not receiving the stream, or null. */
+  get problem() {
+    if (!this.#everConnected) return "The pole cannot be reached. Check the Wi-Fi, or ask whether its certificate is trusted.";
+    if (!this.#subscribed) return "The connection to the pole is lost. Trying again.";
+    if (clockS() - this.#answer.sentS > STALLED_S) return "The pole is not answering. Check the Wi-Fi.";
+    if (this.#answer.code === NO_SUBSCRIBER) return "The pole is not running.";
+    return this.#answer.code === SUCCESS ? null : "The pole refuses this phone's data. Ask for a new link.";
+  }
+
+  /** Call a few times a second. A hidden tab does not connect, since it would evict one that is being used. */
+  tend() {
+    if (this.#connection?.unanswered && clockS() - this.#askedS > GIVE_UP_S) this.close();
+    if (!this.#connection && clockS() >= this.#retryS && !document.hidden) this.#connect();
+  }
+
+  async send(batch) {
+    if (!this.#subscribed || this.#connection.unanswered >= MAX_UNANSWERED) return;
+    const sentS = clockS();
+    if (!this.#connection.unanswered) this.#askedS = sentS;
+    const code = await this.#connection.publish(this.#topic("imu"), JSON.stringify(batch));
+    this.#answer = { code, sentS };
+    this.#askedS = clockS();
+  }
+
+  /** Resolves to whether the pole was told. */
+  async leave() {
+    const patience = new Promise((resolve) => setTimeout(resolve, 1000 * GIVE_UP_S));
+    const code = this.#subscribed && (await Promise.race([this.#connection.publish(this.#topic("leave"), "{}"), patience]));
+    this.close();
+    return code === SUCCESS;
+  }
+
+  close() {
+    this.#connection?.close();
+    this.#connection = null;
+    this.#subscribed = false;
+    this.#retryS = clockS() + RETRY_S * (0.5 + Math.random());
+  }
+
+  #topic(kind) {
+    return `vitag/v1/${this.enrolment.pole}/${kind}/${this.enrolment.device}`;
+  }
+
+  async #connect() {
+    const { device: username, password, ws: port } = this.enrolment;
+    const options = { username, password, onMessage: this.onAlert, onClose: () => this.close() };
+    const connection = (this.#connection = new MqttConnection(`wss://${location.hostname}:${port}/`, options));
+    this.#askedS = clockS();
+    let code = await connection.loggedIn;
+    if (code === SUCCESS) code = await connection.subscribe(this.#topic("alert"));
+    if (isRefusal(code)) this.onRefused();
+    else if (code < 0x80) this.#subscribed = this.#everConnected = true;
+    else this.close();
+  }
+}
