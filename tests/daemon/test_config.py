@@ -1,5 +1,6 @@
 import pytest
 
+from vitag_edge import limits
 from vitag_edge.config import load_config, needs_restart
 from vitag_engines.errors import UserError
 
@@ -81,3 +82,29 @@ def test_relative_paths_start_at_the_config_whose_hash_is_the_same_anywhere(load
 def test_only_the_keys_that_need_a_restart_are_named(load):
     changed = CLEAN.replace("1883", "1884").replace("pole-1", "pole-2").replace("3.0", "4.0")
     assert needs_restart(load(CLEAN), load("shadow = true\n" + changed)) == ["pole", "mqtt.port"]
+
+
+def zones(count, corners=3):
+    polygon = [[corner, corner**2 / 100] for corner in range(corners)]
+    return "".join(f'[[site.zones]]\nname = "{number}"\npolygon = {polygon}\n' for number in range(count))
+
+
+def rules(count):
+    rule = '[[site.rules]]\nkind = "enter"\nzone = "caf\u00e9"\ntext = "Look up"\nname = "{}"\n'
+    return "".join(map(rule.format, range(count)))
+
+
+@pytest.mark.parametrize(
+    ("more", "most", "words"),
+    [
+        (zones, limits.MAX_ZONES - 1, "site.zones: expected `array` of length <= 64"),
+        (lambda count: zones(1, count), limits.MAX_CORNERS, "polygon: expected `array` of length <= 256"),
+        (rules, limits.MAX_RULES, "site.rules: expected `array` of length <= 128"),
+        (lambda count: "#" * count, limits.MAX_CONFIG_BYTES - len(CLEAN.encode()), "larger than"),
+    ],
+    ids=["zones", "corners", "rules", "bytes"],
+)
+def test_a_config_loads_at_each_limit_and_is_refused_past_it(load, more, most, words):
+    assert load(CLEAN + more(most)).pole == "pole-1"
+    with pytest.raises(UserError, match=words):
+        load(CLEAN + more(most + 1))

@@ -7,6 +7,7 @@ import pytest
 from support.broker import eventually
 from support.daemon import vitag
 from support.street import EVERYWHERE, rule
+from vitag_edge.limits import MAX_ANNOUNCEMENTS
 from vitag_tools.private_broker import free_port
 
 
@@ -56,6 +57,9 @@ def test_an_announcement_reaches_the_phones_and_can_be_cancelled(broker, spy, st
 
     refused = vitag("announce", "nowhere", "Run", "--config", pole.config_path)
     assert refused.returncode == 1 and "no such zone" in refused.stderr
+    for number in range(MAX_ANNOUNCEMENTS):
+        spy.send("announce", {"id": str(number), "zone": zone, "text": "Run"}, qos=1).wait_for_publish()
+    assert "in force already" in vitag("announce", zone, "Run", "--config", pole.config_path).stderr
 
 
 @pytest.mark.parametrize(

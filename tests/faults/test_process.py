@@ -10,6 +10,7 @@ import pytest
 
 from support.broker import eventually
 from support.street import rule
+from vitag_edge.adapters.logs import LINES_PER_MINUTE
 from vitag_edge.adapters.monitoring import MAX_CLIENTS
 from vitag_edge.adapters.recorder import list_recordings
 from vitag_edge.adapters.recording import read_recording
@@ -61,6 +62,9 @@ def test_a_failing_core_is_reported_and_starves_the_watchdog(broker, spy, start_
     eventually(lambda: words in str(spy.status["reasons"]))
     wait_until_the_watchdog_starves(pole)
     assert pole.metric("vitag_degraded", "core") == 1 and pole.status["state"] == "degraded"
+    if fault == "core-raises":
+        eventually(lambda: pole.dropped("internal_error") > LINES_PER_MINUTE + 2)
+        assert pole.log.count("ERROR") == LINES_PER_MINUTE
 
     pole.sabotage(fault, on=False)
     pole.wait_for_watchdog()
