@@ -7,9 +7,11 @@ from collections import Counter
 import pytest
 
 from support.daemon import vitag
+from vitag_engines.errors import UserError
 from vitag_tools.evaluation.matcher import Matcher
 from vitag_tools.evaluation.plan import System
-from vitag_tools.evaluation.scenes import Scene, leave_poles_out, leave_sequences_out
+from vitag_tools.evaluation.scenes import Scene, leave_poles_out, leave_sequences_out, recorded
+from vitag_tools.labelled import Labelled, labels_of
 from vitag_tools.replay import replay
 from vitag_tools.scoring import figures, tally
 from vitag_tools.simulator.scenes import draw_pole, simulate
@@ -134,6 +136,22 @@ def test_a_mistake_is_refused_before_any_work(tmp_path, folder, arguments, cause
     done = evaluate(tmp_path / "out", folder, *(page if word == "PAGE" else word for word in arguments))
     assert done.returncode == 1 and cause in done.stderr
     assert not list(tmp_path.rglob("*.json"))
+
+
+@pytest.mark.parametrize(
+    ("frames", "cause"),
+    [
+        (None, "is not beside it"),
+        ([], "frames: is empty"),
+        ([{"t": 0, "arrived": 0, "owners": {"Other1": None}, "positions": {}}], "'Other1' is not a track id"),
+    ],
+)
+def test_labels_that_cannot_be_scored_are_refused(tmp_path, rooms, frames, cause):
+    path = Labelled(rooms[0].labelled.messages[:9], {"zones": [], "frames": frames}).save(tmp_path, "room-0")
+    if frames is None:
+        labels_of(path).unlink()
+    with pytest.raises(UserError, match=cause):
+        recorded(tmp_path)
 
 
 def test_no_fold_trains_on_what_it_tests(rooms):

@@ -17,7 +17,12 @@ from vitag_tools.paper.sequence import ACC, GRAVITY, GYRO, LINEAR, MAG, Stream
 torch = pytest.importorskip("torch", reason="the paper's networks need the train extra")
 from vitag_tools.paper import affinity, vitag, x_translator  # noqa: E402
 
-torch.set_num_threads(1)
+
+@pytest.fixture(autouse=True)
+def exact_arithmetic():
+    """Training flushes denormals to zero, for the whole process."""
+    yield
+    torch.set_flush_denormal(False)
 
 
 def counts_of(scene, verdict):
@@ -152,6 +157,17 @@ def test_both_networks_learn_what_they_are_shown(rooms):
     for verdict in (translator.match(scene.windows)["phone path, Euclidean"], vi_fi.match(scene.windows)):
         counts = counts_of(scene, verdict)
         assert counts["rows_right"] > 1.5 * counts["by_chance"]
+
+
+@pytest.mark.parametrize("kept", ["site|tracks", "site|imu|ftm", "site|tracks|imu"])
+def test_a_scene_may_lack_phones_people_or_ranges(rooms, kept):
+    labelled = rooms[0].labelled
+    messages = [message for message in labelled.messages[:600] if message.topic.split("/")[3] in kept]
+    frames = [frame if "tracks" in kept else frame | {"owners": {}} for frame in labelled.truth["frames"][:20]]
+    windows = Scene("x", Labelled(messages, {"zones": [], "frames": frames})).windows
+    forced = [dead_reckoning.match(windows), *vitag.ViTag([rooms[0].windows], False).match(windows).values()]
+    assert [any(verdict.in_frame) for verdict in forced] == [kept == "site|tracks|imu"] * 5
+    assert len(affinity.ViFi([rooms[0].windows], False, steps=1).match(windows).in_frame) == 20
 
 
 def test_imu_noise_is_a_share_of_each_channels_range(rooms):

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from vitag_engines.errors import UserError
-from vitag_tools.evaluation.plan import Plan, Study, System
+from vitag_tools.evaluation.plan import SIMULATED, Plan, Study, System
 
 WITHOUT_TORCH = {System.MATCHER, System.DEAD_RECKONING}
 COMPARISONS = (Study.UNSEEN_POLE, Study.SAME_POLE)
@@ -42,18 +42,18 @@ def command(
     trains = Study.ABLATION in studies or (set(studies) & set(COMPARISONS) and set(systems) - WITHOUT_TORCH)
     if not find_spec("matplotlib") or (trains and not (find_spec("torch") and find_spec("onnx"))):
         raise UserError("evaluation needs matplotlib, torch and onnx. In the checkout, run: pip install '.[train]'")
-    from rich.progress import Progress
-
-    from vitag_tools.evaluation.report import read_page, update_page, write_report
-    from vitag_tools.evaluation.scenes import recorded
-    from vitag_tools.evaluation.studies import SIMULATED, Studies
-
     if not re.fullmatch(r"\w[\w-]{0,63}", name) or name.lower() == SIMULATED:
         raise UserError(f"--name: {name!r} cannot name recordings. Use one word, other than {SIMULATED!r}.")
     if model and Study.ABLATION in studies:
         raise UserError("--model: the ablation always starts from the shipped model. Run it without this option.")
     if not studies and (recordings or simulated or system or model):
         raise UserError(f"no study is named. Choose from {', '.join(study.value for study in Study)}.")
+    from rich.progress import Progress
+
+    from vitag_tools.evaluation.report import read_page, update_page, write_report
+    from vitag_tools.evaluation.scenes import recorded
+    from vitag_tools.evaluation.studies import Studies
+
     if page:
         read_page(page)  # a fault in it should not wait for hours of training
 

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from enum import Enum
 from pathlib import Path
 
+SIMULATED = "simulated"  # the name of that source of scenes
+
 
 class Study(str, Enum):
     MATCHER = "matcher"

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import re
 import zlib
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -14,7 +15,9 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from vitag_edge.protocol import ImuBatch, Refused, decode
+from vitag_edge.adapters.recording import Recorded
+from vitag_edge.phone_apps import ImuReader
+from vitag_edge.protocol import ImuBatch, Refused
 from vitag_engines.errors import UserError
 from vitag_tools.evaluation.plan import Plan
 from vitag_tools.labelled import Labelled, labels_of, load_labelled
@@ -40,7 +43,7 @@ class Scene:
     @cached_property
     def pole(self) -> tuple[object, ...]:
         """An id alone will not do, since generated scenes share one. A ZED's pitch varies from day to day."""
-        config = settings_of(next(iter(self.labelled.messages), None), source=self.name)
+        config = settings_of(self.labelled.messages[0])
         return config.pole, config.site.mount.height_m, config.site.mount.heading_deg
 
     @cached_property
@@ -62,10 +65,20 @@ def recorded(folder: Path) -> list[Scene]:
     paths = sorted(path for path in folder.iterdir() if path.suffix == ".mcap" and not path.name.startswith("."))
     if not paths:
         raise UserError(f"{folder}: holds no .mcap file. Give a folder by `vitag simulate` or `vitag import-vifi`.")
-    for path in paths:
-        if not labels_of(path).exists():
-            raise UserError(f"{path}: {labels_of(path).name} is not beside it. Add the labels, or move it away.")
-    return [Scene(path.stem, load_labelled(path)) for path in paths]
+    return [_load(path) for path in paths]
+
+
+def _load(path: Path) -> Scene:
+    if not (labels := labels_of(path)).exists():
+        raise UserError(f"{path}: {labels.name} is not beside it. Add the labels, or move it away.")
+    labelled = load_labelled(path)
+    settings_of(next(iter(labelled.messages), None), source=str(path))
+    if not labelled.truth["frames"]:
+        raise UserError(f"{labels}: frames: is empty. Label the recording, or move it away.")
+    for track in {track for frame in labelled.truth["frames"] for track in frame["owners"]}:
+        if not re.fullmatch("0|-?[1-9][0-9]{0,18}", track):
+            raise UserError(f"{labels}: owners: {track!r} is not a track id. Use the numbers of the `tracks` messages.")
+    return Scene(path.stem, labelled)
 
 
 def simulated_kinds(plan: Plan) -> list[Scene]:
@@ -106,13 +119,14 @@ def leave_sequences_out(scenes: list[Scene], folds: int) -> list[Fold]:
 
 
 def without_ftm(scene: Scene) -> Scene:
-    messages = [message for message in scene.labelled.messages if message.topic.split("/")[3:4] != ["ftm"]]
+    messages = [message for message in scene.labelled.messages if not _is("ftm", message)]
     return Scene(scene.name, replace(scene.labelled, messages=messages))
 
 
 def with_imu_noise(scene: Scene, level: float, seed: int) -> Scene:
     """Adds Gaussian noise to each IMU channel of each phone, its spread `level` times that channel's range."""
-    rng, messages = np.random.default_rng(seed), list(scene.labelled.messages)
+    rng = np.random.default_rng(seed)
+    messages = {index: message for index, message in enumerate(scene.labelled.messages) if not _is("imu", message)}
     for batches in _imu_batches(scene.labelled):
         for name, bound in IMU_BOUNDS.items():
             if having := [batch for batch in batches.values() if getattr(batch, name)]:
@@ -122,15 +136,20 @@ def with_imu_noise(scene: Scene, level: float, seed: int) -> Scene:
                 for batch in having:
                     setattr(batch, name, [next(rows) for _ in batch.t])
         for index, batch in batches.items():
-            messages[index] = messages[index]._replace(payload=msgspec.json.encode(batch))
-    return Scene(scene.name, replace(scene.labelled, messages=messages))
+            messages[index] = scene.labelled.messages[index]._replace(payload=msgspec.json.encode(batch))
+    return Scene(scene.name, replace(scene.labelled, messages=[messages[index] for index in sorted(messages)]))
 
 
-def _imu_batches(labelled: Labelled) -> Iterator[dict[int, ImuBatch]]:
+def _imu_batches(labelled: Labelled) -> Iterable[dict[int, ImuBatch]]:
     """For each phone, its batches by their place among the messages."""
     phones: dict[str, dict[int, ImuBatch]] = defaultdict(dict)
+    readers: dict[str, ImuReader] = defaultdict(ImuReader)
     for index, message in enumerate(labelled.messages):
-        if message.topic.split("/")[3:4] == ["imu"]:
-            with suppress(Refused):
-                phones[message.topic][index] = decode(message.payload, ImuBatch)
-    return iter(phones.values())
+        with suppress(Refused):
+            if _is("imu", message) and (batch := readers[message.topic].read(message.payload)):
+                phones[message.topic][index] = batch
+    return phones.values()
+
+
+def _is(kind: str, message: Recorded) -> bool:
+    return message.topic.split("/")[3:4] == [kind]

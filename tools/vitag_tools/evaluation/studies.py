@@ -12,11 +12,9 @@ from vitag_engines.errors import UserError
 from vitag_tools.evaluation import scenes
 from vitag_tools.evaluation.comparison import Comparison
 from vitag_tools.evaluation.matcher import NO_FTM, Core, Matcher, play, score
-from vitag_tools.evaluation.plan import Plan, Study, System
+from vitag_tools.evaluation.plan import SIMULATED, Plan, Study, System
 from vitag_tools.evaluation.results import Findings, Result
 from vitag_tools.evaluation.scenes import Scene
-
-SIMULATED = "simulated"
 
 
 class Studies:

@@ -15,8 +15,13 @@ Cell = Estimate | str | float | None
 Columns = dict[str, Callable[[Sequence[Result]], Cell]]
 
 CHANCE, SILENCE = "Chance", "Matching nobody"
-PEOPLE_BANDS = {"1 or 2": range(1, 3), "3 or 4": range(3, 5), "5 or 6": range(5, 7), "7 to 9": range(7, 10)}
-PEOPLE_BANDS["10 or more"] = range(10, 10_000)
+PEOPLE_BANDS = {
+    "1 or 2": range(1, 3),
+    "3 or 4": range(3, 5),
+    "5 or 6": range(5, 7),
+    "7 to 9": range(7, 10),
+    "10 or more": range(10, 10_000),
+}
 SIDE_PATHS = ("Euclidean", "IMU only", "camera path")  # ViTag's other rows stand in the main table only
 
 MATCHES: Columns = {
@@ -123,6 +128,8 @@ def _comparison(results: list[Result]) -> Iterator[Table]:
     levels = group(noisy, lambda result: f"{result.imu_noise:.0%}")
     cells = [[row, *(idp(_by_row(each)[row]) for each in levels.values())] for row in _by_row(noisy)]
     yield Table("noise", "IDP under IMU noise", ["System", *levels], cells)
+    cells = [[row, *(MATCHES["Precision"](_by_row(each)[row]) for each in levels.values())] for row in _by_row(noisy)]
+    yield Table("noise-precision", "Precision under IMU noise", ["System", *levels], cells)
 
     cells = [
         [result.row, result.scene, float(f"{result.validation_loss:.3g}"), idp([result])]

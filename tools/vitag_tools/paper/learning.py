@@ -12,6 +12,7 @@ from torch import Tensor
 
 from vitag_engines.backend import Floats
 from vitag_tools.paper.sequence import Indices
+from vitag_tools.training.recipe import seed_torch
 
 BATCH = 32
 AT_ONCE = 512  # windows, when only predicting
@@ -39,7 +40,7 @@ class Scale:
 
 
 def start_training(seed: int) -> Generator:
-    torch.manual_seed(seed)
+    seed_torch(seed)
     torch.set_flush_denormal(True)  # saturated gates give denormal gradients, whose arithmetic is very slow
     return np.random.default_rng(seed)
 

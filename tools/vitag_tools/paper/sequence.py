@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.ndimage import uniform_filter1d
 
+from vitag_edge.phone_apps import ImuReader
 from vitag_edge.protocol import Frame, ImuBatch, Range, Refused, decode, parse_topic
 from vitag_edge.sensing.clock import SenderClock
 from vitag_edge.sensing.motion import GRAVITY_M_S2
@@ -108,6 +109,7 @@ def _listen(scene: Labelled) -> tuple[dict[float, tuple[float, Frame]], dict[str
     """The paper trusts NTP. Recordings have free-running clocks, which are aligned here as the pole aligns them."""
     camera, shots = SenderClock(), {}
     phones: dict[str, _Heard] = defaultdict(_Heard)
+    readers: dict[str, ImuReader] = defaultdict(ImuReader)
     for arrived_s, name, payload in scene.messages:
         with suppress(Refused):  # the pole would drop it too
             topic = parse_topic(name)
@@ -115,8 +117,7 @@ def _listen(scene: Labelled) -> tuple[dict[float, tuple[float, Frame]], dict[str
                 frame = decode(payload, Frame)
                 camera.observe(frame.t, arrived_s)
                 shots[round(frame.t, 3)] = frame.t + camera.offset_s, frame
-            elif topic.kind == "imu":
-                batch = decode(payload, ImuBatch)
+            elif topic.kind == "imu" and (batch := readers[topic.device].read(payload)):
                 phone = phones[topic.device]
                 phone.clock.observe(max(batch.t), arrived_s)
                 phone.batches.append((phone.clock.offset_s, batch))
