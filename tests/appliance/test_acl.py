@@ -28,6 +28,8 @@ TABLE = {
     "announce":        ("pole operator",      "pole"),
     "ask/why":         ("pole operator",      "pole"),
     "ask/view":        ("pole operator",      "pole"),
+    "ask/tracks":      ("pole operator",      "pole"),
+    "answer/tracks":   ("pole",               "pole operator"),
     "answer/why":      ("pole",               "pole operator"),
     "answer/announce": ("pole",               "pole operator"),
     "link":            ("",                   ""),

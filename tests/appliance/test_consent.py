@@ -39,6 +39,7 @@ def is_admitted(pole, device, client):
 
 def test_an_enrolment_holds_all_that_an_app_and_the_page_need(install, tmp_path):
     pole, out = install(), tmp_path / "out"
+    out.mkdir(0o755)
     result = vitag("enroll", "--config", pole.config_path, "--out", out, "--json")
     enrolment = json.loads(result.stdout)
     device, password = enrolment["device"], enrolment["password"]

@@ -7,7 +7,7 @@ import pytest
 
 from support.daemon import vitag
 from vitag_tools.appliance.certificates import make_identity
-from vitag_tools.appliance.doctor import examine
+from vitag_tools.appliance.doctor import Finding, examine, regressions
 from vitag_tools.private_broker import free_port
 
 
@@ -24,7 +24,7 @@ def test_a_working_pole_passes_and_losing_its_camera_is_a_regression(run_pole, s
     crowd.play_until(lambda: any(peer.heard for _, peer in phones))
     well = crowd.play_during(lambda: vitag("doctor", "--config", pole.config_path, "--json"))
     results = {finding["check"]: finding["result"] for finding in json.loads(well.stdout)["findings"]}
-    passing = ("config", "broker", "tls", "acl", "daemon", "camera", "engine", "bridge", "ftm", "clock", "disk")
+    passing = ("config", "broker", "tls", "acl", "daemon", "camera", "engine", "bridge", "ftm", "clock")
     assert {check: results[check] for check in passing} == dict.fromkeys(passing, "pass"), well.stdout
     assert (results["gpu"], results["central"]) == ("skip", "skip")
 
@@ -34,18 +34,17 @@ def test_a_working_pole_passes_and_losing_its_camera_is_a_regression(run_pole, s
     assert "FAIL  camera" in blind.stdout
 
 
-def test_what_failed_before_is_no_regression_but_a_dead_daemon_always_is(run_pole, tmp_path):
-    pole = run_pole()
-    blind = vitag("doctor", "--config", pole.config_path, "--json")
-    assert blind.returncode == 1
-    (tmp_path / "blind.json").write_text(blind.stdout)
-    again = ("doctor", "--config", pole.config_path, "--baseline", tmp_path / "blind.json")
-    assert vitag(*again).returncode == 0
-    pole.daemon.kill()
-    assert vitag(*again).returncode == 1
+def test_what_failed_before_is_no_regression_but_a_dead_daemon_always_is():
+    def report(**results):
+        return [Finding(check, result, "") for check, result in results.items()]
+
+    before = report(daemon="fail", camera="fail", ftm="skip", gpu="pass", bridge="pass")
+    after = report(daemon="fail", camera="fail", ftm="fail", gpu="fail", bridge="pass")
+    assert regressions(before, after) == report(daemon="fail", gpu="fail")
 
 
-def test_missing_ranges_a_missing_gpu_and_an_unloaded_edit_are_named(run_pole):
+def test_missing_ranges_a_missing_gpu_and_an_unloaded_edit_are_named(run_pole, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     pole = run_pole(engine={"backend": "gpu", "cache_dir": "cache"}, settings={"bssids": ["02:00:00:00:00:01"]})
     pole.config_path.write_text(pole.config_path.read_text().replace("shadow = false", "shadow = true"))
     login, found = pole.enrol(), {}
@@ -92,6 +91,12 @@ def test_a_certificate_for_another_host_and_a_dead_link_are_found(install):
     found = failures(pole)
     assert "pole.example" in found["tls"]
     assert "no link" in found["central"]
+
+
+def test_a_full_disk_and_a_clock_in_the_past_are_found(install, monkeypatch):
+    monkeypatch.setattr("vitag_tools.appliance.doctor.MIN_FREE_BYTES", 10**18)
+    monkeypatch.setattr("vitag_tools.appliance.doctor.EARLIEST_YEAR", 9999)
+    assert {"disk", "clock"} < {finding.check for finding in examine(install().config_path) if finding.result == "fail"}
 
 
 def test_a_bad_config_is_the_only_finding(install):

@@ -100,14 +100,15 @@ def test_only_what_operators_need_leaves_the_pole(central, install, matches):
         with pole.service("pole") as daemon, pole.service("tracker") as tracker, pole.service("bridge") as bridge:
             assert tracker.send(pole.topic("tracks"))
             assert bridge.send(pole.topic("ftm/p"))
-            for kind in ("view", "imu/p", "rtt/p", "leave/p", "alert/p", "matches", "site", "answer/why", "status"):
+            private = ("view", "answer/tracks", "imu/p", "rtt/p", "leave/p", "alert/p")
+            for kind in (*private, "matches", "site", "answer/why", "status"):
                 assert daemon.send(pole.topic(kind))
             operator.wait_for(lambda: pole.topic("status") in operator.topics())
             expected = {"link", "site", "answer/why", "status"} | ({"matches"} if matches else set())
             assert set(operator.topics()) == set(map(pole.topic, expected))
 
             daemon.subscribe("#")
-            for kind in ("ask/view", "alert/p", "ftm/p", "ask/why", "announce"):
+            for kind in ("ask/view", "ask/tracks", "alert/p", "ftm/p", "ask/why", "announce"):
                 assert operator.send(pole.topic(kind))
             daemon.wait_for(lambda: pole.topic("announce") in daemon.topics())
             assert set(daemon.topics()) - {pole.topic("link")} == {pole.topic("ask/why"), pole.topic("announce")}

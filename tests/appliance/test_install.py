@@ -4,8 +4,11 @@ import json
 import os
 import re
 import shutil
+import ssl
 from contextlib import ExitStack
 from pathlib import Path
+from urllib.parse import urlsplit
+from urllib.request import HTTPSHandler, ProxyHandler, build_opener
 
 import msgspec
 import pytest
@@ -15,6 +18,7 @@ from support.broker import POLE, PREFIX, eventually
 from support.container import Container, check, copy_source, make_root
 from support.street import site
 from vitag_tools.appliance.authority import issue_to_pole
+from vitag_tools.private_broker import is_listening
 
 pytestmark = pytest.mark.install
 
@@ -149,6 +153,17 @@ def test_an_enrolled_phone_gets_its_alert_over_tls_until_it_is_revoked(pole):
     assert "p-" not in pole.output("journalctl -u 'vitag*' -o cat | grep -oE 'p-[0-9a-f]{16}' || true")
 
 
+def test_both_pages_are_served_once_enabled(pole):
+    pole.output("systemctl enable --now vitag-phone-page vitag-view")
+    trusted = ssl.create_default_context(cafile=pole.path("/etc/vitag/tls/web.crt"))
+    opener = build_opener(ProxyHandler({}), HTTPSHandler(context=trusted))
+    with pole.network():
+        for url in ("https://127.0.0.1:8443/", "http://127.0.0.1:8080/"):
+            eventually(lambda url=url: is_listening(urlsplit(url).port))
+            with opener.open(url, timeout=60) as response:
+                assert b"<html" in response.read()
+
+
 def test_the_watchdog_restarts_a_frozen_daemon(pole):
     frozen = unit(pole, "vitag", "MainPID")
     pole.output(f"kill -STOP {frozen}")
@@ -234,7 +249,7 @@ def test_uninstall_keeps_the_keys_and_purge_does_not(pole):
     pole.output("/opt/vitag/current/install.sh --uninstall")
     assert pole.output(SECRETS) == before
     assert pole.output(leftovers).split() == ["/etc/vitag", "/var/lib/vitag"]
-    assert pole.run("pgrep -f 'vitag [rf]|mosquitt[o]'").stdout == ""
+    assert pole.run("pgrep -f 'vitag [rfpv]|mosquitt[o]'").stdout == ""
     pole.output("chronyd -p")
     pole.output(installer("second", "--purge"))
     assert pole.output(leftovers) == ""

@@ -36,7 +36,7 @@ def test_systemd_accepts_every_unit(tmp_path):
         if source == "systemd":
             (folder / "vitag-broker.service.d").mkdir()
             shutil.copy(folder / "sandbox.conf", folder / "vitag-broker.service.d")
-        assert output_of("systemd-analyze", "verify", "--recursive-errors=no", *folder.glob("*.service")) == ""
+        assert output_of("systemd-analyze", "verify", *folder.glob("*.service")) == ""
 
 
 def test_the_daemons_unit_has_no_option_that_breaks_the_gpu_or_the_camera():

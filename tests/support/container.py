@@ -45,7 +45,8 @@ class Container:
 
     def __enter__(self):
         options = ["--register=no", "--keep-unit", "--private-network", "--console=passive", "--link-journal=no"]
-        self._nspawn = subprocess.Popen(["systemd-nspawn", "--quiet", "--boot", "--directory", self.root, *options])
+        command = ["systemd-nspawn", "--quiet", "--boot", "--directory", self.root, *options]
+        self._nspawn = subprocess.Popen(command, stdout=subprocess.DEVNULL)
         eventually(self._has_booted, 300)
         return self
 

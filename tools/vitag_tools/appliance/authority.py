@@ -37,6 +37,7 @@ def issue_to_pole(authority: Path, pole: str, hosts: Sequence[str], days: int, o
 
 
 def new_folder(folder: Path) -> None:
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    folder.mkdir(parents=True, exist_ok=True)
     if any(folder.iterdir()):
         raise UserError(f"{folder}: not empty, and keys are never overwritten. Give a new folder.")
+    folder.chmod(0o700)  # also one that was there already

@@ -280,4 +280,6 @@ def _reachable(listening_on: str | None) -> str:
 
 
 def _reasons(status: Status, *parts: str) -> str:
-    return "; ".join(reason for reason in status.reasons if reason.partition(":")[0] in parts)
+    """With one part, the check's own name already says which."""
+    reasons = [reason for reason in status.reasons if reason.partition(":")[0] in parts]
+    return "; ".join(reason.partition(": ")[2] if len(parts) == 1 else reason for reason in reasons)
