@@ -84,7 +84,7 @@ def test_a_paused_recording_shows_what_replay_decides_where_the_people_are(page,
     expect(page.locator("#alerts .alert b")).to_have_text([each["topic"].split("/")[-1] for each in reversed(alerts)])
     page.locator("#phones button.matched", has_text=match["device"]).click()
     expect(page.locator("#verdict")).to_contain_text(f"Matched to track {match['track']},")
-    expect(page.locator("#evidence [aria-pressed=true]")).to_contain_text(f"Track {match['track']}+")
+    expect(page.locator("#evidence [aria-pressed=true]")).to_contain_text(f"track {match['track']}+")
     pixel = to_pixel(page)
     metre_px = pixel(1, 0)[0] - pixel(0, 0)[0]
     drawn = centre(page.locator(".person .focus"))
@@ -203,11 +203,14 @@ def test_a_running_pole_is_shown_only_while_watched_and_its_troubles_are_told(
         expect(page.locator("#transport")).to_be_hidden()
         expect(page.locator("#scene .label").first).to_contain_text("marker-")
         expect(page.locator("#alerts")).to_contain_text(MARKUP)  # though in shadow mode none is sent
+        street.muted = {alerted := page.locator("#alerts b").first.text_content()}
+        spy.send(f"leave/{alerted}")
+        expect(page.locator("#lists")).not_to_contain_text(alerted)
 
     street.muted = {"tracks"}
     expect(page.locator("#state")).to_have_text("Degraded")
     expect(page.locator("#reasons")).to_contain_text("camera: ")
-    expect(page.locator("#notice")).to_have_text("No frames from the camera")
+    expect(page.locator("#notice")).to_have_text("No fresh frames from the pole")
     expect(page.locator("#scene .person")).to_have_count(0)
     street.stop()
 
@@ -232,6 +235,7 @@ def test_the_pole_stops_publishing_positions_once_nobody_watches(serve, page, br
         eventually(lambda: len(spy.seen("matches", spy.seen("view")[-1].at_s)) > 50)
 
 
+@pytest.mark.soak
 def test_a_screenshot(recording, tmp_path):
     result = vitag("view", recording, "--screenshot", tmp_path / "view.png")
     assert result.returncode == 0, result.stderr

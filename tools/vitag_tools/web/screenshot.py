@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 PROGRAMS = ("chromium", "chromium-browser", "google-chrome")
 FLAGS = ["--disable-gpu"]
-PLOTTED_S = 20.0  # as in the page
+PLOTTED_S, MAPPED_M = 20.0, 18.0  # how far the page's plots and its map reach
 
 
 @contextmanager
@@ -57,6 +57,7 @@ def photograph(messages: Iterable[Recorded], title: str, override: Config | None
             path.write_bytes(page.screenshot(animations="disabled"))
 
 
-def _interest(frame: tuple[float, View]) -> tuple[bool, int]:
+def _interest(frame: tuple[float, View]) -> tuple[bool, bool, int]:
     at_s, view = frame
-    return at_s >= PLOTTED_S, len(view.people) + sum(phone.matched for phone in view.phones)
+    has_ring = any(not phone.matched and phone.range_m and phone.range_m < MAPPED_M for phone in view.phones)
+    return at_s >= PLOTTED_S, has_ring, len(view.people) + sum(phone.matched for phone in view.phones)

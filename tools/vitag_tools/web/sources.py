@@ -12,7 +12,7 @@ from paho.mqtt.client import MQTTMessage
 from vitag_edge.adapters.recording import Recorded
 from vitag_edge.config import Config
 from vitag_edge.pipeline import ASKED_FOR_S
-from vitag_edge.protocol import Status, Topic, parse_topic
+from vitag_edge.protocol import Status, Topic
 from vitag_edge.site import Site
 from vitag_edge.view import View
 from vitag_engines.errors import UserError
@@ -25,7 +25,7 @@ MAX_TIMELINE_BYTES = 500_000_000  # hours of a usual street; the daemon starts a
 
 
 def connect_to_pole(config: Config) -> Connection:
-    return Connection(config.mqtt, *(str(Topic(config.pole, kind)) for kind in ("site", "status", "view")))
+    return Connection(config.mqtt, *(str(Topic(config.pole, kind)) for kind in ("site", "status", "view", "leave/+")))
 
 
 def follow_pole(timeline: Timeline, connection: Connection, pole: str) -> None:
@@ -37,27 +37,31 @@ def follow_pole(timeline: Timeline, connection: Connection, pole: str) -> None:
         now_s = time.monotonic()
         timeline.forget_old(now_s)
         if not connection.client.is_connected():
-            timeline.problem = "The broker cannot be reached. Trying again."
+            timeline.problems["broker"] = "The broker cannot be reached. Trying again."
+            timeline.status = None  # a broker that restarts may have lost the last will
         elif timeline.watched and now_s - asked_s >= ASK_EVERY_S:
             asked_s = now_s
             try:
                 connection.publish(str(Topic(pole, "ask/view")), b"{}")
-                timeline.problem = None
+                timeline.problems.pop("broker", None)
             except UserError as error:
-                timeline.problem = str(error)
+                timeline.problems["broker"] = str(error)
 
 
 def _take(timeline: Timeline, message: MQTTMessage) -> None:
-    kind = parse_topic(message.topic).kind
+    kind, _, device = message.topic.split("/", 3)[3].partition("/")
     try:
-        if kind == "status":
+        if kind == "leave":
+            timeline.forget_alerts(device)
+        elif kind == "status":
             timeline.status = msgspec.json.decode(message.payload, type=Status)
         elif kind == "site":
             timeline.add_site(0.0, msgspec.json.decode(message.payload, type=Site))
         elif timeline.watched and not message.retain:
             timeline.add_view(message.timestamp, msgspec.json.decode(message.payload, type=View))
+        timeline.problems.pop(kind, None)
     except (ValueError, RecursionError) as error:
-        timeline.problem = f"The pole's {kind} message cannot be read: {error}. Check that both run one version."
+        timeline.problems[kind] = f"The pole's {kind} cannot be read: {error}. Use the version of vitag that it runs."
 
 
 class Replayed:
@@ -84,10 +88,10 @@ class Replayed:
             if message.payload.alerts:
                 alerted.append((at_s, message.payload))
             if timeline.size_bytes > MAX_TIMELINE_BYTES:
-                timeline.problem = f"This recording is too long. Only its first {at_s / 60:.0f} minutes are shown."
+                timeline.problems["view"] = f"Too long: only the first {at_s / 60:.0f} minutes are shown."
                 break
         if not timeline.size_bytes:
-            timeline.problem = "This recording holds no usable camera frames."
+            timeline.problems["view"] = "This recording holds no usable camera frames."
         timeline.complete = True
         return alerted
 

@@ -31,7 +31,7 @@ class Timeline:
     def __init__(self, title: str, *, live: bool) -> None:
         self.title, self.live = title, live
         self.status: Status | None = None
-        self.problem: str | None = None  # of the viewer's own
+        self.problems: dict[str, str] = {}  # the viewer's own, by what they are about
         self.complete = False
         self.end_s = 0.0
         self.size_bytes = 0
@@ -63,6 +63,10 @@ class Timeline:
             self._frames = _between(self._frames, now_s - LIVE_FRAMES_S, math.inf)
             self._alerts = _between(self._alerts, now_s - LIVE_ALERTS_S, math.inf)[-ALERTS_SHOWN:]
 
+    def forget_alerts(self, device: str) -> None:
+        with self._lock:
+            self._alerts = [(at_s, alert) for at_s, alert in self._alerts if alert.device != device]
+
     def excerpt(self, after_s: float, until_s: float) -> dict[str, Any]:
         """The frames in this span, with the sites and the latest alerts up to its end."""
         self._asked_s = now_s = time.monotonic()
@@ -72,7 +76,7 @@ class Timeline:
                 "title": self.title,
                 "live": self.live,
                 "status": self.status,
-                "problem": self.problem,
+                "problems": list(self.problems.values()),
                 "complete": self.complete,
                 "end_s": now_s if self.live else self.end_s,
                 "sites": self._sites,

@@ -18,6 +18,13 @@ export function setText(element, text) {
   if (element.textContent !== text) element.textContent = text;
 }
 
+/** Leaves an unchanged drawing alone, so that a paused page costs nothing to paint. */
+export function setShapes(parent, shapes) {
+  const isSame =
+    shapes.length === parent.children.length && shapes.every((each, i) => each.isEqualNode(parent.children[i]));
+  if (!isSame) parent.replaceChildren(...shapes);
+}
+
 /** One child for each item, kept for as long as its key is. Focus and a half-made click then outlive a redraw. */
 export function setChildren(parent, items, keyOf, create, update = () => {}) {
   const wanted = new Map(items.map((item) => [String(keyOf(item)), item]));

@@ -28,7 +28,12 @@ export class Alerts {
   draw() {
     for (const { key, data } of this.#known.values()) if (data.expires_t <= clockS()) this.#known.delete(key);
     const shown = [...this.#known.values()].filter((alert) => !alert.dismissed).reverse();
-    setChildren(this.element, shown.sort((a, b) => rank(a) - rank(b)), (alert) => alert.key, (alert) => this.#card(alert));
+    setChildren(
+      this.element,
+      shown.sort((a, b) => rank(a) - rank(b)),
+      (alert) => alert.key,
+      (alert) => this.#card(alert),
+    );
   }
 
   #card(alert) {
@@ -39,6 +44,12 @@ export class Alerts {
       this.draw();
     });
     const title = [TITLES[severity], zone].filter(Boolean).join(" · ");
-    return html("article", { "data-severity": severity }, html("h2", { dir: "auto" }, title), html("p", { dir: "auto" }, text), button);
+    return html(
+      "article",
+      { "data-severity": severity },
+      html("h2", { dir: "auto" }, title),
+      html("p", { dir: "auto" }, text),
+      button,
+    );
   }
 }

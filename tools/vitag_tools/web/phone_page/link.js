@@ -22,7 +22,8 @@ export class Link {
 
   /** Why the pole is not receiving the stream, or null. */
   get problem() {
-    if (!this.#everConnected) return "The pole cannot be reached. Check the Wi-Fi, or ask whether its certificate is trusted.";
+    if (!this.#everConnected)
+      return "The pole cannot be reached. Check the Wi-Fi, or ask whether its certificate is trusted.";
     if (!this.#subscribed) return "The connection to the pole is lost. Trying again.";
     if (clockS() - this.#answer.sentS > STALLED_S) return "The pole is not answering. Check the Wi-Fi.";
     if (this.#answer.code === NO_SUBSCRIBER) return "The pole is not running.";
@@ -47,7 +48,8 @@ export class Link {
   /** Resolves to whether the pole was told. */
   async leave() {
     const patience = new Promise((resolve) => setTimeout(resolve, 1000 * GIVE_UP_S));
-    const code = this.#subscribed && (await Promise.race([this.#connection.publish(this.#topic("leave"), "{}"), patience]));
+    const code =
+      this.#subscribed && (await Promise.race([this.#connection.publish(this.#topic("leave"), "{}"), patience]));
     this.close();
     return code === SUCCESS;
   }

@@ -10,7 +10,7 @@ import { Motion, askPermission } from "./motion.js";
 const ID = /^[A-Za-z0-9._-]{1,64}$/;
 const TEND_MS = 100;
 const STARTING_S = 5;
-const PROTECTED = "The pole is receiving this phone's motion. It can alert you once it has picked you out on camera.";
+const RECEIVED = "The pole is receiving this phone's motion. It can alert you once it has picked you out on camera.";
 
 /** From the link, which is then cleared so that no shared screen or bookmark shows the password. The tab keeps it. */
 function readEnrolment() {
@@ -41,7 +41,10 @@ class Visit {
     this.alerts = new Alerts(byId("alerts"), ({ severity }) => {
       attention.sound(severity === "minor" ? TUNES_HZ.notice : TUNES_HZ.alert);
     });
-    this.link = new Link(enrolment, { onAlert: (payload) => this.alerts.take(payload), onRefused: () => this.#refused() });
+    this.link = new Link(enrolment, {
+      onAlert: (payload) => this.alerts.take(payload),
+      onRefused: () => this.#refused(),
+    });
     this.motion = new Motion((batch) => this.link.send(batch));
     this.timer = setInterval(() => this.tend(), TEND_MS);
     document.onvisibilitychange = () => this.tend();
@@ -59,7 +62,7 @@ class Visit {
     if (state === "bad" && this.#state !== "bad") this.attention.sound(TUNES_HZ.trouble);
     byId("standing").dataset.state = this.#state = state;
     setText(byId("state"), { wait: "Connecting", good: "Connected", bad: "Not protected" }[state]);
-    setText(byId("reason"), { wait: "", good: PROTECTED, bad: problem }[state]);
+    setText(byId("reason"), { wait: "", good: RECEIVED, bad: problem }[state]);
     setText(byId("try"), this.attention.muted ? "Sound is off. Turn it on" : "Test the sound");
     const screen = this.attention.awake ? "The screen will stay on." : "Do not let the screen turn off.";
     setText(byId("awake"), `Keep this page open. ${screen}`);
@@ -71,14 +74,17 @@ class Visit {
     const pole = (await this.link.leave())
       ? "The pole has been told to forget it."
       : "The pole could not be told, and stops following it within seconds.";
-    end("You have left", `This phone has stopped sharing. ${pole} To have recordings erased, give the operator your id: ${this.link.enrolment.device}`, { mayRetry: true });
+    const erasure = `To have any recording erased, give the operator your id:\n${this.link.enrolment.device}`;
+    end("You have left", `This phone has stopped sharing. ${pole}\n\n${erasure}`, { mayRetry: true });
   }
 
   #refused() {
     navigator.vibrate?.([200, 100, 200]);
     this.#stop();
     this.link.close();
-    end("Not protected", "The pole does not accept this link, so nothing is being shared. Ask for a new one.", { mayRetry: false });
+    end("Not protected", "The pole does not accept this link, so nothing is being shared. Ask for a new one.", {
+      mayRetry: false,
+    });
   }
 
   #stop() {
@@ -100,7 +106,8 @@ byId("join").addEventListener("click", async ({ target }) => {
   if (await askPermission().catch(() => false)) visit = new Visit(enrolment, attention);
   else {
     attention.stop();
-    const remedy = "Allow motion and orientation for this site. On an iPhone, quit the browser and scan the code again.";
+    const remedy =
+      "Allow motion and orientation for this site. On an iPhone, quit the browser and scan the code again.";
     end("Motion is not allowed", `Without it the pole cannot find you. ${remedy}`, { mayRetry: true });
   }
   target.disabled = false;
@@ -115,5 +122,7 @@ if (enrolment) {
   setText(byId("device"), enrolment.device);
   show("consent");
 } else {
-  end("Scan your code to join", "This link lacks your enrolment. Ask the pole's operator for your QR code.", { mayRetry: false });
+  end("Scan your code to join", "This link lacks your enrolment. Ask the pole's operator for your QR code.", {
+    mayRetry: false,
+  });
 }

@@ -20,8 +20,16 @@ export async function askPermission() {
 
 /** The browser's angles turn about z, then the new x, then the new y. */
 function quaternion(alpha, beta, gamma) {
-  const [[cz, sz], [cx, sx], [cy, sy]] = [alpha, beta, gamma].map((angle) => [Math.cos(angle / 2), Math.sin(angle / 2)]);
-  return [cx * cy * cz - sx * sy * sz, sx * cy * cz - cx * sy * sz, cx * sy * cz + sx * cy * sz, cx * cy * sz + sx * sy * cz];
+  const [[cz, sz], [cx, sx], [cy, sy]] = [alpha, beta, gamma].map((angle) => [
+    Math.cos(angle / 2),
+    Math.sin(angle / 2),
+  ]);
+  return [
+    cx * cy * cz - sx * sy * sz,
+    sx * cy * cz - cx * sy * sz,
+    cx * sy * cz + sx * cy * sz,
+    cx * cy * sz + sx * sy * cz,
+  ];
 }
 
 export class Motion {

@@ -90,7 +90,7 @@ export class MqttConnection {
   /** A WebSocket message may hold several packets, or part of one. */
   #receive(more) {
     this.#received = Uint8Array.from([...this.#received, ...more]);
-    for (let length; (length = readVarint(this.#received, 1)) && length.end + length.value <= this.#received.length; ) {
+    for (let length; (length = readVarint(this.#received, 1)) && length.end + length.value <= this.#received.length;) {
       const [first, body] = [this.#received[0], this.#received.subarray(length.end, length.end + length.value)];
       this.#received = this.#received.subarray(length.end + length.value);
       this.#handle(first >> 4, first & 15, body);

@@ -90,7 +90,8 @@ function touchesItself(corners) {
   return edges.some(([a, b]) =>
     edges.some(
       ([c, d]) =>
-        (c !== a && c !== b && liesOn(a, b, c)) || (side(a, b, c) * side(a, b, d) < 0 && side(c, d, a) * side(c, d, b) < 0),
+        (c !== a && c !== b && liesOn(a, b, c)) ||
+        (side(a, b, c) * side(a, b, d) < 0 && side(c, d, a) * side(c, d, b) < 0),
     ),
   );
 }

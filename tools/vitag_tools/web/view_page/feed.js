@@ -53,7 +53,9 @@ export class Feed {
 
   /** Called for each frame that the browser paints. A hidden tab paints none, so it asks for nothing. */
   advance(elapsedS) {
-    if (this.ready && this.playing && !this.info.live) {
+    if (this.info?.live) {
+      this.nowS += elapsedS; // so that the picture goes stale if the viewer hangs
+    } else if (this.ready && this.playing) {
       this.nowS = Math.max(this.nowS, Math.min(this.nowS + elapsedS * this.speed, this.#loadedS));
       this.playing = !this.atEnd;
     }

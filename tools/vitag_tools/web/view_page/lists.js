@@ -14,8 +14,8 @@ export const minutes = (seconds) => `${Math.floor(seconds / 60)}:${String(Math.f
 
 function health({ info, lost }) {
   if (lost) return ["Not connected", "bad", ["`vitag view` does not answer. Trying again."]];
-  if (!info.live) return ["Replay", "plain", info.problem ? [info.problem] : []];
-  if (info.problem) return ["Unknown", "bad", [info.problem]]; // the last status may no longer be true
+  if (!info.live) return ["Replay", "plain", info.problems];
+  if (info.problems.length) return ["Unknown", "bad", info.problems];
   if (!info.status) return ["Unknown", "bad", ["This pole has published no status. Check its id, and that it runs."]];
   return [...STATES[info.status.state], info.status.reasons];
 }
@@ -39,13 +39,19 @@ export function drawPhones({ view, history, nowS }, selected, onSelect) {
     return row;
   };
   const phones = view.phones.toSorted((a, b) => a.device.localeCompare(b.device));
-  setChildren(byId("phones"), phones, (phone) => phone.device, create, (row, phone) => {
-    const rangeM = recentRangeM(phone.device, history, nowS);
-    const unmatched = phone.person !== null ? "unsure" : rangeM === null ? "no range" : `${rangeM.toFixed(0)} m away`;
-    row.setAttribute("aria-pressed", phone.device === selected);
-    row.classList.toggle("matched", phone.matched);
-    setText(row.lastChild, phone.matched ? `matched ${percent(phone.p)}` : unmatched);
-  });
+  setChildren(
+    byId("phones"),
+    phones,
+    (phone) => phone.device,
+    create,
+    (row, phone) => {
+      const rangeM = recentRangeM(phone.device, history, nowS);
+      const unmatched = phone.person !== null ? "unsure" : rangeM === null ? "no range" : `${rangeM.toFixed(0)} m away`;
+      row.setAttribute("aria-pressed", phone.device === selected);
+      row.classList.toggle("matched", phone.matched);
+      setText(row.lastChild, phone.matched ? `matched ${percent(phone.p)}` : unmatched);
+    },
+  );
 }
 
 export function drawAlerts({ alerts, nowS }, live) {

@@ -1,7 +1,7 @@
 // Ties the page together. A link such as #at=12.5&phone=phone-7 opens a recording paused at that moment.
 
 import { drawDetail } from "./detail.js";
-import { byId, setText } from "./dom.js";
+import { byId, setShapes, setText } from "./dom.js";
 import { ZoneEditor } from "./editor.js";
 import { Feed } from "./feed.js";
 import { drawAlerts, drawHealth, drawPhones, minutes } from "./lists.js";
@@ -42,7 +42,9 @@ function compare(person) {
 
 function pick(pixel) {
   const away = (person) => distance(viewport.toPixel(placeOf(person)), pixel);
-  const [nearest] = (moment?.view.people ?? []).filter((each) => away(each) < PICK_PX).sort((a, b) => away(a) - away(b));
+  const [nearest] = (moment?.view.people ?? [])
+    .filter((each) => away(each) < PICK_PX)
+    .sort((a, b) => away(a) - away(b));
   if (!nearest) return select(null);
   const phone = moment.view.phones.find((each) => each.matched && each.person === nearest.person);
   if (phone) select(phone.device);
@@ -59,7 +61,7 @@ function draw() {
   drawHealth(feed);
   if (!feed.info) return;
   const { info, history, nowS, site, alerts } = feed;
-  const fresh = site && history.at(-1)?.[0] > nowS - FRESH_S && !(info.live && feed.lost);
+  const fresh = site && history.at(-1)?.[0] > nowS - FRESH_S;
   const view = fresh ? history.at(-1)[1] : NOBODY;
   const focus = focusOf(view);
   moment = { view, history, nowS, site, alerts };
@@ -69,8 +71,8 @@ function draw() {
     drawn.site = JSON.stringify(site);
     viewport.fit(landmarks(site));
   }
-  if (site && stale.site) byId("site").replaceChildren(...drawSite(viewport, site));
-  byId("scene").replaceChildren(...drawScene(viewport, moment, focus));
+  if (site && stale.site) setShapes(byId("site"), drawSite(viewport, site));
+  setShapes(byId("scene"), drawScene(viewport, moment, focus));
   editor.draw(viewport, site);
   drawPhones(moment, selected, select);
   drawAlerts(moment, info.live);
@@ -81,7 +83,7 @@ function draw() {
 
   const replaying = !info.live && !info.complete && nowS >= info.end_s;
   byId("notice").hidden = fresh || (!info.live && !replaying && nowS < FRESH_S);
-  setText(byId("notice"), replaying ? "Replaying up to here…" : "No frames from the camera");
+  setText(byId("notice"), replaying ? "Replaying up to here…" : "No fresh frames from the pole");
   byId("phones").dataset.empty = fresh ? "None is connected." : "Unknown without frames.";
   setText(byId("title"), info.title);
   document.title = `${info.title} · vitag`;

@@ -12,10 +12,16 @@ const LABEL = { height: 22, perCharacter: 7, padding: 16 };
 
 export const placeOf = (person) => [person.x_m, person.y_m];
 const accessPoint = (site) => site.ap ?? { x_m: 0, y_m: 0, height_m: site.mount.height_m };
-const at = (viewport, place, attributes = {}) => ({ ...attributes, transform: `translate(${viewport.toPixel(place)})` });
+const at = (viewport, place, attributes = {}) => ({
+  ...attributes,
+  transform: `translate(${viewport.toPixel(place)})`,
+});
 
 export function landmarks(site) {
-  return [...(site.zones ?? []).flatMap((zone) => zone.polygon), ...(site.rules ?? []).flatMap((rule) => rule.line ?? [])];
+  return [
+    ...(site.zones ?? []).flatMap((zone) => zone.polygon),
+    ...(site.rules ?? []).flatMap((rule) => rule.line ?? []),
+  ];
 }
 
 export function drawSite(viewport, site) {
@@ -31,12 +37,16 @@ export function drawSite(viewport, site) {
 
 function grid(viewport) {
   const stepM = [0.5, 1, 2, 5, 10, 20, 50, 100, 200].find((each) => each * viewport.scale > 55) ?? 1000;
-  const [[left, top], [right, bottom]] = [[0, 0], [viewport.width, viewport.height]].map(viewport.toGround);
+  const [[left, top], [right, bottom]] = [
+    [0, 0],
+    [viewport.width, viewport.height],
+  ].map(viewport.toGround);
   const marks = [];
   for (let x = Math.ceil(left / stepM) * stepM; x < right; x += stepM) {
     const [px] = viewport.toPixel([x, 0]);
     marks.push(svg("path", { class: "grid", d: `M${px} 0V${viewport.height}` }));
-    if (px > 45 && px < viewport.width - 25) marks.push(svg("text", { class: "tick", x: px + 4, y: viewport.height - 7 }, `${x}`));
+    if (px > 45 && px < viewport.width - 25)
+      marks.push(svg("text", { class: "tick", x: px + 4, y: viewport.height - 7 }, `${x}`));
   }
   for (let y = Math.ceil(bottom / stepM) * stepM; y < top; y += stepM) {
     const [, px] = viewport.toPixel([0, y]);
@@ -119,7 +129,7 @@ export function drawScene(viewport, moment, focus) {
         isAlerted && svg("circle", { class: "alerted", r: 22 }),
         person.person === focus.person && svg("circle", { class: "focus", r: 14 }),
         svg("circle", { class: "body", r: phone ? 8 : 6 }),
-        !phone && svg("text", { x: 12, y: 4 }, `${person.track}`),
+        !phone && person.track >= 0 && svg("text", { x: 12, y: 4 }, `${person.track}`),
       ),
     );
     if (phone) labels.push(label(viewport, placeOf(person), phone, isAlerted, taken));
@@ -145,7 +155,11 @@ function drawTrail(viewport, fixes, color) {
     return [0, 1].map((axis) => around.reduce((sum, fix) => sum + fix[axis], 0) / around.length);
   });
   const parts = [0, 0.35, 0.7].map((start) => places.slice(Math.floor(start * places.length)));
-  return svg("g", { class: "trail", color }, ...parts.map((part) => svg("polyline", { points: viewport.points(part) })));
+  return svg(
+    "g",
+    { class: "trail", color },
+    ...parts.map((part) => svg("polyline", { points: viewport.points(part) })),
+  );
 }
 
 const boxAround = ([x, y], reach) => ({ x: x - reach, y: y - reach, width: 2 * reach, height: 2 * reach });

@@ -1,6 +1,9 @@
 // Which part of the ground the map shows, and the pointer's work on it. Ground y runs up the screen.
 
-const USUAL_VIEW_M = [[-12, -2], [12, 19]];
+const USUAL_VIEW_M = [
+  [-12, -2],
+  [12, 19],
+];
 const MARGIN_M = 1.5;
 const DRAG_PX = 5;
 
