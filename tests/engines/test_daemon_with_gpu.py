@@ -14,6 +14,7 @@ def backends(pole):
     return [labels for name, *labels in pole.samples() if name == "vitag_backend"]
 
 
+@pytest.mark.soak
 def test_a_missing_damaged_or_stale_engine_is_rebuilt(gpu, start_gpu_pole, tmp_path):
     def damage():
         [path] = (tmp_path / "cache").glob("engine-*")

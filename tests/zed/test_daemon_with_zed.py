@@ -66,7 +66,7 @@ def is_true(track, device):
 
 
 @pytest.mark.parametrize(
-    ("fault", "cause"), [("crash", "crashed"), pytest.param("hang", "stopped sending frames", marks=pytest.mark.soak)]
+    ("fault", "cause"), [("hang", "stopped sending frames"), pytest.param("crash", "crashed", marks=pytest.mark.soak)]
 )
 def test_people_on_the_zed_are_alerted_and_a_failure_is_survived(zed, spy, start_zed_pole, start_walking, fault, cause):
     pole = start_zed_pole()
@@ -80,21 +80,18 @@ def test_people_on_the_zed_are_alerted_and_a_failure_is_survived(zed, spy, start
     latency_s = pole.metric("vitag_capture_latency_seconds_sum") / pole.metric("vitag_capture_latency_seconds_count")
     assert latency_s > 0.025  # the stand-in's images are 30 ms old
 
-    old_tracks, opened = {track for track, _ in claims(spy)}, zed.count("open")
     zed.set(fault=fault)
     eventually(lambda: cause in pole.reason("camera"))
-    eventually(lambda: spy.status["state"] == "degraded")
-    blind_s = time.monotonic()
-    pole.wait_for_watchdog()
+    eventually(lambda: any(cause in reason for reason in spy.status["reasons"]))
     assert pole.metric("vitag_degraded", "camera") == 1
-    eventually(lambda: zed.count("open") > opened)
-    assert not spy.seen("alert/", blind_s + 0.5) + spy.seen("matches", blind_s + 0.5)
+    blind_s, old_tracks = time.monotonic(), {track for track, _ in claims(spy)}
+    pole.wait_for_watchdog()
+    assert not spy.seen("alert/", blind_s) + spy.seen("matches", blind_s)
 
-    zed.set(fault=None)
-    seeing_s = time.monotonic()
+    zed.set(fault=None)  # which frees no process that has already hung
+    new_tracks = {track for track, _ in eventually(lambda: claims(spy, blind_s))}
+    assert not old_tracks & new_tracks
     eventually(lambda: not pole.reason("camera"))
-    new_claims = eventually(lambda: claims(spy, seeing_s))
-    assert not old_tracks & {track for track, _ in new_claims}
     assert pole.process.poll() is None
 
 
@@ -127,16 +124,21 @@ def test_sigterm_is_obeyed_with_the_sdk_hung_in_its_first_start(zed, spy, start_
 
 
 @pytest.mark.soak
-def test_dwell_is_measured_in_seconds_at_two_frames_a_second(zed, spy, start_zed_pole, start_walking):
-    zed.set(fps=2)
+def test_dwell_is_measured_in_seconds_at_three_frames_a_second(zed, spy, start_zed_pole, start_walking):
+    zed.set(fps=3.3)
     pole = start_zed_pole()
     pole.write_config(
         site={"rules": [{"kind": "dwell", "name": "d", "zone": "everywhere", "text": "Hi", "after_s": 6}]}
     )
     assert pole.reload()
     eventually(lambda: spy.seen("matches"))
-    start_walking()
     started_s = time.monotonic()
+    start_walking()
     alert = eventually(lambda: spy.seen("alert/"))[0]
+    matched_s = [
+        each.at_s
+        for each in spy.seen("matches")
+        if each.at_s < alert.at_s and any(match["device"] == alert.device for match in each.json["matches"])
+    ]
     assert alert.at_s - started_s > 5.5
-    assert len([each for each in spy.seen("matches", started_s) if each.at_s < alert.at_s]) < 60
+    assert 0 < len(matched_s) < 50  # six seconds would be 60 frames at the usual rate
