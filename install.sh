@@ -214,10 +214,13 @@ point() { # LINK TARGET
     run sync $OPT
 }
 
-install_setting() { # FILE PLACE COMMAND...: the command applies it, and runs only if it changed
+# A power cut must not leave a file missing or empty, least of all the unit that undoes the upgrade.
+place() { # FILE PLACE [COMMAND...]: the command applies it, and runs only if it changed
     ! cmp -s "$1" "$2" || return 0
-    run install -D -m 644 "$1" "$2"
-    run "${@:3}" || warn "$2 takes effect at the next boot."
+    run install -D -m 644 "$1" "$2.draft"
+    run sync "$2.draft"
+    run mv "$2.draft" "$2"
+    (($# == 2)) || run "${@:3}" || warn "$2 takes effect at the next boot."
 }
 
 apply_udev() { udevadm control --reload && udevadm trigger --action=add --subsystem-match={usb,hidraw}; }
@@ -232,16 +235,14 @@ activate() { # RELEASE SETUP_OPTION...
     run "$1/venv/bin/vitag" broker setup "$files/mosquitto" --config $ETC/config.toml "${@:2}"
     point $OPT/current "$1"
     run ln -sfn $OPT/current/venv/bin/vitag /usr/local/bin/vitag
-    install_setting "$files/udev/99-vitag.rules" /etc/udev/rules.d/99-vitag.rules apply_udev
-    install_setting "$files/chrony/vitag.conf" /etc/chrony/vitag.conf apply_chrony
-    install_setting "$files/journald/vitag.conf" /etc/systemd/journald.conf.d/vitag.conf systemctl restart systemd-journald
-    run install -m 644 -t $UNITS "$files"/systemd/*.service
-    for unit in "${SANDBOXED[@]}"; do
-        run install -D -m 644 -t "$UNITS/$unit.service.d" "$files/systemd/sandbox.conf"
-    done
+    place "$files/udev/99-vitag.rules" /etc/udev/rules.d/99-vitag.rules apply_udev
+    place "$files/chrony/vitag.conf" /etc/chrony/vitag.conf apply_chrony
+    place "$files/journald/vitag.conf" /etc/systemd/journald.conf.d/vitag.conf systemctl restart systemd-journald
+    for unit in "$files"/systemd/*.service; do place "$unit" "$UNITS/${unit##*/}"; done
+    for unit in "${SANDBOXED[@]}"; do place "$files/systemd/sandbox.conf" "$UNITS/$unit.service.d/sandbox.conf"; done
     run systemctl daemon-reload
     run systemctl enable --quiet vitag vitag-broker vitag-ftm-bridge vitag-rollback
-    run sync -f $UNITS
+    run sync $UNITS $UNITS/multi-user.target.wants
     run systemctl stop vitag vitag-ftm-bridge
     run systemctl restart vitag-broker
     run systemctl start --no-block vitag vitag-ftm-bridge

@@ -45,6 +45,13 @@ def pole(tmp_path_factory):
     shutil.rmtree(folder)
 
 
+@pytest.fixture(autouse=True)
+def journal(pole):
+    """pytest shows it if the test failed."""
+    yield
+    print(pole.run("journalctl --unit 'vitag*' --unit 'upgrade*' --lines 60 --no-pager").stdout)
+
+
 def installer(version, options=""):
     return f"/srv/{version}/install.sh --wheels /srv/wheels {options}"
 
