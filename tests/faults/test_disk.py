@@ -1,5 +1,6 @@
 """The disk fills or fails, a write is cut short, or the config is edited badly."""
 
+import json
 import resource
 import subprocess
 import sys
@@ -32,6 +33,7 @@ def test_a_full_disk_stops_the_recording_and_not_the_alerts(broker, spy, start_p
     assert len(list(read_recording(list_recordings(pole.state / "recordings")[-1]))) > 1
 
 
+@pytest.mark.soak
 def test_a_state_folder_that_cannot_be_written_is_flagged(broker, spy, start_pole, start_street, tmp_path):
     (tmp_path / "blocked").touch()  # not even root can make a folder inside a file
     pole = start_pole(broker.port, state_dir=str(tmp_path / "blocked/state"), recording={"enabled": True})
@@ -92,6 +94,16 @@ save()
     assert found.count(old) > 5 and found.count(new) > 1
 
 
+def test_saved_calibration_is_read_at_the_start(broker, start_pole):
+    pole = start_pole(broker.port)
+    pole.stop()
+    path = pole.state / "learned-pole-1.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"offsets_m": [9.0] * 20}))
+    pole.start()
+    eventually(lambda: "an FTM offset of 9.0 m" in pole.reason("matching"))
+
+
+@pytest.mark.soak
 def test_learned_calibration_is_kept_across_restarts_and_a_damaged_file_is_passed_over(
     broker, spy, start_pole, start_street
 ):

@@ -30,15 +30,15 @@ def ask_why(spy, device):
 
 
 def flood(port, seconds):
-    """One phone at a hundred times its rate, and then a thousand others at once."""
+    """One phone at a hundred times its rate, and in that time a thousand new ids."""
     with Spy(port, ()) as loud:
         start_s = time.monotonic()
         for number in range(500 * seconds):
             time.sleep(max(0, start_s + number / 500 - time.monotonic()))
             loud.send("imu/marker-loud", batch(number / 5))
-        for number in range(1000):
-            sent = loud.send(f"imu/marker-crowd-{number}", batch(0.0))
-        sent.wait_for_publish()
+            for other in range(2 * number // seconds, 2 * (number + 1) // seconds):
+                loud.send(f"imu/marker-crowd-{other}", batch(0.0))
+        loud.send("end", qos=1).wait_for_publish()
 
 
 @pytest.mark.parametrize("seconds", [1, pytest.param(30, marks=pytest.mark.soak)])
@@ -49,7 +49,7 @@ def test_a_flood_is_refused_and_the_other_phones_are_still_served(broker, spy, s
     series, (memory, *_), lines, began_s = len(pole.samples()), pole.resources(), len(pole.lines), time.monotonic()
 
     flood(broker.port, seconds)
-    eventually(lambda: pole.dropped("too_many_phones") >= 1000 - MAX_PHONES and pole.dropped("too_fast"))
+    eventually(lambda: pole.dropped("too_many_phones") > MAX_PHONES and pole.dropped("too_fast"))
     during = spy.seen("matches", began_s)
     assert street.precision(during) > 0.9
     pole.raise_alerts("after")

@@ -53,7 +53,10 @@ def test_a_long_engine_build_keeps_systemd_waiting_and_can_be_stopped(broker, sp
     eventually(lambda: spy.status["state"] == "stopped")
 
 
-@pytest.mark.parametrize(("fault", "words"), [("core-hangs", "core: stuck"), ("core-raises", "core: matching raised")])
+@pytest.mark.parametrize(
+    ("fault", "words"),
+    [("core-hangs", "core: stuck"), pytest.param("core-raises", "core: matching raised", marks=pytest.mark.soak)],
+)
 def test_a_failing_core_is_reported_and_starves_the_watchdog(broker, spy, start_pole, start_street, fault, words):
     pole = start_pole(broker.port, sabotaged=True)
     start_street(broker.port)
