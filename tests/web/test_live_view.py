@@ -165,6 +165,12 @@ def test_a_drawn_zone_is_copied_as_config_that_the_pole_accepts(page, url):
     np.testing.assert_allclose(zone.polygon, [(3, 3), (7, 3), (3, 8), (-1, 6)], atol=0.21)
 
 
+def test_the_demo_plays_in_the_view(serve, page):
+    page.goto(url_of(serve("demo", "--view", "--kind", "room", "--duration", 10)))
+    expect(page.locator("#title")).to_have_text("A simulated scene (room)")
+    expect(page.locator("#scene .person").first).to_be_visible()
+
+
 def test_it_fits_a_phones_screen(page, url):
     page.set_viewport_size({"width": 360, "height": 740})
     page.goto(f"{url}#at=25")
