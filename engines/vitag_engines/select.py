@@ -87,8 +87,12 @@ class ChosenBackend:
 
 def choose_backend(model: Model, *, backend: str, precision: str, cache_dir: Path) -> ChosenBackend:
     """`backend` is "auto", "cpu" or "gpu". Where a GPU is wanted and cannot be used, `problem` says why."""
-    cpu = CpuBackend(model)
-    if not is_finite(fixed_inputs(3, 3).through(cpu)):
+    try:
+        cpu = CpuBackend(model)
+        trial = fixed_inputs(3, 3).through(cpu)
+    except Exception as error:  # ONNX Runtime's errors share no base class
+        raise UserError(f"engine.model: the model does not run here ({describe(error)}). {REMEDY}") from error
+    if not is_finite(trial):
         raise UserError(f"engine.model: the model returns NaN or infinity. {REMEDY}")
     chosen = ChosenBackend(cpu)
     if backend == "gpu" or (backend == "auto" and gpu_expected()):

@@ -146,6 +146,11 @@ def test_a_model_that_gives_nan_is_refused(choose, model):
         choose(edited(model, poison), backend="cpu")
 
 
+def test_a_graph_that_does_not_run_is_refused(choose, model):
+    with pytest.raises(UserError, match="does not run here"):
+        choose(replace(model, onnx=model.onnx[:1000]), backend="cpu")
+
+
 def test_a_second_start_compiles_nothing_and_needs_no_nvcc(gpu, choose, monkeypatch, tmp_path):
     choose()
     monkeypatch.setattr(kernel, "find_nvcc", lambda: None)
