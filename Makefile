@@ -6,7 +6,7 @@ SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 
 DEMO_PACKAGES := python3-venv
 TEST_PACKAGES := $(DEMO_PACKAGES) python3-dev g++ git pkg-config libsystemd-dev mosquitto mosquitto-clients \
-	prometheus shellcheck systemd chromium
+	prometheus shellcheck systemd openssl libfaketime chromium
 
 # Installs those of the packages $(1) that are missing.
 define apt

@@ -92,7 +92,7 @@ class Pipeline:
     def _route(self, topic: Topic, payload: bytes, now_s: float) -> list[Outgoing]:
         match topic.kind if topic.pole == self.config.pole else None:
             case "imu":
-                self.scene.hear_imu(topic.device, payload, now_s)
+                self._imu(topic.device, payload, now_s)
             case "ftm":
                 self.scene.hear_range(topic.device, decode(payload, Range), now_s)
             case "tracks":
@@ -110,6 +110,13 @@ class Pipeline:
             case _:
                 raise Refused("bad_topic")
         return []
+
+    def _imu(self, device: str, payload: bytes, now_s: float) -> None:
+        try:
+            self.scene.hear_imu(device, payload, now_s)
+        except Refused as refusal:
+            self.alerter.log.note_rarely(device, now_s, "refused", f"its IMU data is dropped as {refusal.reason}")
+            raise
 
     def _frame(self, frame: Frame, now_s: float) -> list[Outgoing]:
         with self._stage("sense"):

@@ -69,6 +69,14 @@ def test_bad_messages_harm_nothing_else(room):
     assert matched(run(messages)[0]) == matched(run(room.messages)[0])
 
 
+def test_why_tells_a_phone_once_that_its_data_is_dropped(room):
+    pipeline = core(room)
+    for n in range(100):
+        pipeline.receive("vitag/v1/sim/imu/a", b"{", n / 10)
+    (answer,) = pipeline.receive("vitag/v1/sim/ask/why", b'{"device": "a"}', 10.0)
+    assert [(each.reason, each.detail.split()[-1]) for each in answer.payload.decisions] == [("refused", "malformed")]
+
+
 def test_phones_and_their_rates_are_limited(room):
     pipeline, payload = core(room), json.dumps(STILL).encode()
     for n in range(limits.MAX_PHONES + 10):

@@ -192,6 +192,9 @@ def test_a_sound_pole_has_no_concerns(afternoon):
     ids=["FTM bias", "FTM stops", "camera tilts", "pole turns"],
 )
 def test_drift_is_flagged_and_few_matches_are_wrong(afternoon, concern, change_site, change_range):
+    pole, scenes = afternoon
+    if "heading" in concern:  # it takes fifteen phones with a good compass course
+        afternoon = pole, scenes + [simulate("room", seed, 30, pole) for seed in range(6, 12)]
     concerns, counts = concerns_with(afternoon, change_site, change_range or (lambda at_s, ftm: None))
     assert concern in concerns
     assert counts["claimed"] - counts["right"] < 0.05 * counts["holders"]

@@ -7,7 +7,6 @@ from types import SimpleNamespace
 import pytest
 
 from support.broker import PREFIX, eventually
-from vitag_edge.adapters import recorder as recorder_module
 from vitag_edge.adapters.metrics import Metrics
 from vitag_edge.adapters.recorder import Recorder, erase_device, list_recordings
 from vitag_edge.adapters.recording import Recorded, read_recording
@@ -74,12 +73,11 @@ def test_recording_stops_before_the_disk_is_full(start, tmp_path, monkeypatch):
     assert not list_recordings(tmp_path)
 
 
-def test_a_leave_closes_the_file_only_if_it_holds_that_phone(start, tmp_path, monkeypatch):
-    monkeypatch.setattr(recorder_module, "MIN_FILE_S", 0.0)
+def test_a_leave_is_recorded_only_if_the_file_holds_that_phone(start, tmp_path):
     recorder = start()
     for topic in ("imu/a", "leave/stranger", "tracks", "leave/a"):
         record(recorder, topic)
-    eventually(lambda: any(path.read_bytes().count(b"\x89MCAP0") == 2 for path in list_recordings(tmp_path)))
+    finish(recorder)
     assert topics(tmp_path) == [["site", "imu/a", "tracks", "leave/a"]]
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import pkgutil
 import sys
@@ -37,6 +38,7 @@ def main() -> None:
             app.add_typer(module.command, name=name, help=module.__doc__, no_args_is_help=True)
         else:
             app.command(name, help=module.__doc__)(module.command)
+    gc.freeze()  # the collector need not walk every imported module again and again
     try:
         app(prog_name="vitag")
     except UserError as error:

@@ -6,7 +6,8 @@ import unicodedata
 from collections import OrderedDict
 from typing import Literal, NamedTuple
 
-from vitag_edge.protocol import Alert, ImuBatch, Refused, decode, parse_topic
+from vitag_edge.phone_apps import ImuReader
+from vitag_edge.protocol import Alert, Refused, decode, parse_topic
 from vitag_edge.sensing.clock import SenderClock
 
 REMEMBERED_ALERTS = 4096
@@ -26,7 +27,8 @@ class Subscriber:
 
     def __init__(self) -> None:
         self._seen: OrderedDict[tuple[str, str], None] = OrderedDict()
-        self._clocks: OrderedDict[str, SenderClock] = OrderedDict()
+        self._readers: OrderedDict[str, ImuReader] = OrderedDict()
+        self._clocks: dict[str, SenderClock] = {}
 
     def hear(self, topic: str, payload: bytes, arrived_s: float) -> Heard | None:
         try:
@@ -35,16 +37,18 @@ class Subscriber:
                 alert = decode(payload, Alert)
                 return Heard(parsed.device, alert, self._judge(parsed.device, alert, arrived_s))
             if parsed.kind == "imu":
-                self._set_clock(parsed.device, max(decode(payload, ImuBatch).t), arrived_s)
+                self._set_clock(parsed.device, payload, arrived_s)
         except Refused:
             pass
         return None
 
-    def _set_clock(self, device: str, sent_t: float, arrived_s: float) -> None:
-        self._clocks.setdefault(device, SenderClock()).observe(sent_t, arrived_s)
-        self._clocks.move_to_end(device)
-        if len(self._clocks) > REMEMBERED_PHONES:
-            self._clocks.popitem(last=False)
+    def _set_clock(self, device: str, payload: bytes, arrived_s: float) -> None:
+        reader = self._readers.setdefault(device, ImuReader())
+        self._readers.move_to_end(device)
+        if len(self._readers) > REMEMBERED_PHONES:
+            self._clocks.pop(self._readers.popitem(last=False)[0], None)
+        if batch := reader.read(payload):
+            self._clocks.setdefault(device, SenderClock()).observe(max(batch.t), arrived_s)
 
     def _judge(self, device: str, alert: Alert, now_s: float) -> Verdict:
         if (alert.source, alert.id) in self._seen:  # the pair that CloudEvents makes unique

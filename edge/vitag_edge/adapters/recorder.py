@@ -28,7 +28,6 @@ from vitag_edge.protocol import parse_topic
 from vitag_engines.errors import UserError
 
 FILE_S = 600.0
-MIN_FILE_S = 10.0  # else a phone that kept leaving would make a file each time
 MAX_FILE_BYTES = 32_000_000
 MAX_FILE_PHONES = 4096
 MAX_BACKLOG_BYTES = 16_000_000
@@ -61,7 +60,7 @@ class _OpenFile:
     def __init__(self, path: Path, site: Recorded, now_s: float) -> None:
         self.file = open(path, "xb", opener=private)  # noqa: SIM115
         fcntl.flock(self.file, fcntl.LOCK_EX)
-        self.opened_s, self.due_s = now_s, now_s + FILE_S
+        self.due_s = now_s + FILE_S
         self.phones: set[str] = set()
         self.unpacked_bytes = 0  # never less than the file will take, whatever the writer still holds
         self._to_wall_s = max(time.time() - time.monotonic(), -now_s)  # fixed, so that log times never step
@@ -141,7 +140,6 @@ class Recorder(threading.Thread):
         if topic.kind == "leave":
             if self._open and topic.device in self._open.phones:
                 self._open.write(message)
-                self._open.due_s = self._open.opened_s + MIN_FILE_S
             return
         if self._open is None:
             self._open = self._begin(site, message.arrived_s)

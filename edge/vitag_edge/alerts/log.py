@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections import deque
+from itertools import takewhile
 
 from vitag_edge.protocol import Decision, WhyAnswer
 
 KEPT_FOR_S = 3600.0
+RARELY_S = 60.0
 MAX_DEVICES = 1024
 MAX_ENTRIES = 64  # for each device
 
@@ -21,6 +23,12 @@ class DecisionLog:
         self._entries[device] = entries
         if len(self._entries) > MAX_DEVICES:
             del self._entries[next(iter(self._entries))]
+
+    def note_rarely(self, device: str, now_s: float, reason: str, detail: str) -> None:
+        """For what may happen with every message, and must not push all else out."""
+        recent = takewhile(lambda entry: now_s - entry[0] < RARELY_S, reversed(self._entries.get(device, ())))
+        if all(entry[1] != reason for entry in recent):
+            self.note(device, now_s, reason, detail)
 
     def expire(self, now_s: float) -> None:
         while self._entries and now_s - self._entries[oldest := next(iter(self._entries))][-1][0] > KEPT_FOR_S:

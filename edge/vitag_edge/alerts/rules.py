@@ -48,8 +48,8 @@ def rules_of(site: Site) -> list[AnyRule]:
 
 
 def outside_by_m(zone: shapely.Polygon, placements: Placements) -> list[float]:
-    places = np.array([placement.place for placement in placements.values()], complex)
-    return shapely.distance(zone, shapely.points(places.real, places.imag)).tolist()
+    places = [(placement.place.real, placement.place.imag) for placement in placements.values()]
+    return shapely.distance(zone, shapely.points(places)).tolist() if places else []
 
 
 class Watch:

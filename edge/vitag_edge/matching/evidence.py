@@ -14,6 +14,7 @@ from vitag_engines.backend import Floats
 
 LOG_ODDS_SCALE = 4.0
 MAX_LOG_ODDS = 25.0
+BLOCK = 512  # pairs at a time, so that the gates stay in the processor's cache
 MAX_CELL = 50.0  # keeps a pair that lasts for hours within what training has seen
 
 
@@ -35,15 +36,24 @@ class Evidence:
 
     def weigh(self, window: Window, clues: Floats) -> Floats:
         """[N, M] log odds against the two having nothing to do with each other."""
-        people, phones, width = *clues.shape[:2], self._width
-        before = self._memory.recall(window).reshape(-1, 2 * width)
-        read = np.maximum(clues.reshape(-1, clues.shape[2]) @ self._read + self._read_bias, 0)
-        gates = np.hstack([read, before[:, :width]]) @ self._gates
+        pairs = clues.shape[:2]
+        before = self._memory.recall(window).reshape(-1, 2 * self._width)
+        clues, after, log_odds = clues.reshape(-1, clues.shape[2]), np.empty_like(before), np.empty(len(before))
+        for start in range(0, len(before), BLOCK):
+            block = slice(start, start + BLOCK)
+            log_odds[block] = self._step(clues[block], before[block], after[block])
+        self._memory.keep(window, after.reshape(*pairs, 2 * self._width))
+        return log_odds.clip(-MAX_LOG_ODDS, MAX_LOG_ODDS).reshape(pairs)
+
+    def _step(self, clues: Floats, before: Floats, after: Floats) -> Floats:
+        """A row of memory is the LSTM's output and then its cell."""
+        width = self._width
+        read = np.maximum(clues @ self._read + self._read_bias, 0)
+        gates = np.concatenate([read, before[:, :width]], axis=1) @ self._gates
         gates += self._gate_bias
         admit, retain, news, show = np.tanh(gates, out=gates)
-        cell = (0.5 * ((1 + retain) * before[:, width:] + (1 + admit) * news)).clip(-MAX_CELL, MAX_CELL)
-        hidden = 0.5 * (1 + show) * np.tanh(cell)
-        self._memory.keep(window, np.hstack([hidden, cell]).reshape(people, phones, 2 * width))
-        mixed = np.maximum(hidden @ self._mix + self._mix_bias, 0)
-        log_odds = LOG_ODDS_SCALE * (mixed @ self._judge + self._judge_bias)
-        return log_odds.clip(-MAX_LOG_ODDS, MAX_LOG_ODDS).reshape(people, phones)
+        after[:, width:] = cell = (0.5 * ((1 + retain) * before[:, width:] + (1 + admit) * news)).clip(
+            -MAX_CELL, MAX_CELL
+        )
+        after[:, :width] = hidden = 0.5 * (1 + show) * np.tanh(cell)
+        return LOG_ODDS_SCALE * (np.maximum(hidden @ self._mix + self._mix_bias, 0) @ self._judge + self._judge_bias)

@@ -23,6 +23,7 @@ BATCH = 256
 OPSET = 17
 MODALITIES = ("camera", "imu", "ftm")
 FEATURES = {"camera": len(CAMERA_FEATURES), "imu": len(CHANNELS) - 1, "ftm": 1}
+DERIVED = 5  # see `with_course`
 # Typical sizes, which bring every input and output near one.
 SCALES = {"camera": [1, 1, 1, 1, 1, 8, 8, 0.5, 1, 10], "imu": [0.5, 0.5, 1, 0.7, 0.7], "ftm": [10]}
 
@@ -37,6 +38,7 @@ LOSSES: dict[str, list[tuple[tuple[str, ...], str]]] = {
 }
 # The paths that the pole never runs count for this much. Copying an input is so easy that it would win otherwise.
 AUXILIARY_WEIGHT = 0.03
+LIKELIHOOD_WEIGHT = 0.3
 
 
 class Examples(NamedTuple):
@@ -44,6 +46,15 @@ class Examples(NamedTuple):
 
     camera: Floats  # [K, B, CAMERA_FEATURES]
     phone: Floats  # [K, B, CHANNELS]
+
+
+def with_course(camera: Tensor) -> Tensor:
+    """Add speed, direction and two views of turning. They are products, which so small a network hardly learns."""
+    vx, vy = camera[..., 3:4], camera[..., 4:5]
+    speed = torch.sqrt(vx * vx + vy * vy + 0.05)
+    x, y = vx / speed, vy / speed
+    since_first, until_last = x[:1] * y - y[:1] * x, x * y[-1:] - y * x[-1:]
+    return torch.cat([camera, speed, x, y, 2 * since_first, 2 * until_last], dim=2)
 
 
 class Encoder(nn.Module):
@@ -70,12 +81,15 @@ class Decoder(nn.Module):
 class XTranslator(nn.Module):
     def __init__(self) -> None:
         super().__init__()
-        self.encoders = nn.ModuleDict({name: Encoder(FEATURES[name]) for name in MODALITIES})
+        self.encoders = nn.ModuleDict(
+            {name: Encoder(FEATURES[name] + DERIVED * (name == "camera")) for name in MODALITIES}
+        )
         self.decoders = nn.ModuleDict({n: Decoder(FEATURES[n], 8 if n == "ftm" else WIDTH) for n in MODALITIES})
         self._scales = {name: torch.tensor(scale, dtype=torch.float32) for name, scale in SCALES.items()}
 
     def encode(self, name: str, window: Tensor) -> Tensor:
-        return self.encoders[name](window / self._scales[name])
+        scaled = window / self._scales[name]
+        return self.encoders[name](with_course(scaled) if name == "camera" else scaled)
 
     def decode(self, name: str, code: Tensor, camera: Tensor | None) -> tuple[Tensor, Tensor]:
         mean, spread = self.decoders[name](code)
@@ -90,7 +104,7 @@ class XTranslator(nn.Module):
         return torch.cat([imu, ftm, imu_spread, ftm_spread], dim=2)
 
     def loss(self, camera: Tensor, phone: Tensor) -> Tensor:
-        """All six losses. Where the paper has a squared error, a Student-t likelihood learns the spreads too."""
+        """All six losses. A term is a squared error, as in the paper, plus a likelihood that learns the spreads."""
         windows = {"camera": camera, "imu": phone[..., :RANGE], "ftm": phone[..., RANGE:]}
         terms = [term for loss in LOSSES.values() for term in loss]
         few = camera.shape[1] // 8  # the auxiliary paths need no more than this
@@ -102,12 +116,11 @@ class XTranslator(nn.Module):
             code = torch.stack([codes[name][:, batch] for name in fed]).sum(dim=0)
             mean, spread = self.decode(scored, code, camera[:, batch] if "camera" in fed else None)
             target = windows[scored][:, batch]
-            surprise = 2.5 * torch.log1p(((target.nan_to_num() - mean) / spread) ** 2 / 4) + spread.log()
-            # Weighting by spread keeps the hard cases, such as turns, from being written off as noise.
-            weight = target.isfinite() * (spread.detach() / spread.detach().mean(dim=(0, 1))).sqrt()
-            total = (
-                total + terms.count((fed, scored)) * (1 if deployed else AUXILIARY_WEIGHT) * (surprise * weight).mean()
-            )
+            miss = target.nan_to_num() - mean
+            # The heavy-tailed likelihood alone would write off every turn as an outlier.
+            surprise = 2.5 * torch.log1p((miss / spread) ** 2 / 4) + spread.log()
+            term = (((miss / self._scales[scored]) ** 2 + LIKELIHOOD_WEIGHT * surprise) * target.isfinite()).mean()
+            total = total + terms.count((fed, scored)) * (1 if deployed else AUXILIARY_WEIGHT) * term
         return total
 
 
