@@ -42,11 +42,12 @@ def convert(folder: Path) -> Labelled:
     devices = [f"phone-{phone}" for phone in range(sequence.ftm_m.shape[1])]
     t = (sequence.t - sequence.t[0]).round(3).tolist()
 
-    boxes, messages = sequence.boxes, []
+    boxes = sequence.boxes
     seen = np.isfinite(boxes[..., :2]).all(axis=2) & ((boxes[..., 3:] > 1) & (boxes[..., 3:] < 1e5)).all(axis=2)
     deep = seen & (boxes[..., 2] > 0) & (boxes[..., 2] < FARTHEST_M)
     if not deep.any():
         raise UserError(f"{folder}: no box has a depth. {REMEDY}")
+    messages: list[Recorded] = []
     for phone, device in enumerate(devices):
         messages += _imu(sequence, phone, t, str(Topic(pole, "imu", device)))
         messages += _ranges(sequence.ftm_m[:, phone], t, str(Topic(pole, "ftm", device)))

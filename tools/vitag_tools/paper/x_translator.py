@@ -98,7 +98,7 @@ class XTranslator(nn.Module):
         batch = true[BOX].shape[1]
         with_blank = [torch.cat([x, torch.zeros_like(x[:, :1])], dim=1) for x in true]
         codes = [encoder(x).split(batch, dim=1) for encoder, x in zip(self.encoders, with_blank, strict=True)]
-        joint = {given: sum(codes[m][m not in given] for m in MODALITIES) for given in TERMS}
+        joint = {given: sum((codes[m][m not in given] for m in MODALITIES), torch.zeros(())) for given in TERMS}
         total = torch.zeros(())
         for m in MODALITIES:
             scored = [given for given, terms in TERMS.items() if terms[m]]
