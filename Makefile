@@ -21,7 +21,7 @@ demo: $(VENV)/.demo
 	$(BIN)/vitag demo
 
 test: lint
-	$(BIN)/pytest
+	$(BIN)/pytest -n 3 --dist loadfile
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -32,7 +32,7 @@ soak: $(VENV)/.dev
 	$(BIN)/pytest -m soak
 
 test-install: $(VENV)/.dev
-	$(call apt,debootstrap systemd-container)
+	$(call apt,debootstrap procps systemd-container)
 	$(SUDO) $(BIN)/pytest -m install
 
 test-packages:

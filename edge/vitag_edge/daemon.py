@@ -33,7 +33,7 @@ from vitag_edge.adapters.service import Service
 from vitag_edge.adapters.state import LearnedState
 from vitag_edge.adapters.waiting import wait_until
 from vitag_edge.config import load_config, needs_restart
-from vitag_edge.protocol import Outgoing, Status, Topic
+from vitag_edge.protocol import Heartbeat, Outgoing, Status, Topic
 from vitag_edge.worker import Worker
 from vitag_engines.errors import UserError
 
@@ -42,6 +42,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+HEARTBEAT_S = 1.0
 STUCK_S = 1.5
 LINK_STUCK_S = 60.0  # a name look-up, a connection and a TLS handshake may each take their time
 MAX_ENGINE_BUILD_S = 1800.0
@@ -62,7 +63,7 @@ class Daemon:
         self._camera: ZedCamera | None = None
         self._status = self._describe("offline", [])
         self._monitoring = MonitoringServer(config.metrics, metrics.registry, lambda: self._status)
-        self._started_s = time.monotonic()
+        self._started_s = self._beat_s = time.monotonic()
         self._was_ready = self._stop_asked = self._reload_asked = False
         self._refused_config: str | None = None
 
@@ -107,6 +108,9 @@ class Daemon:
             self._reload_asked = False
             self._reload()
         self._report()
+        if now_s - self._beat_s >= HEARTBEAT_S and self._link.connected:
+            self._beat_s, heartbeat = now_s, Heartbeat(worker.frames_flow and not worker.config.shadow)
+            self._outbox.post(Outgoing(str(Topic(self._config.pole, "heartbeat")), heartbeat))
 
         ready = worker.running and self._link.connected
         self._metrics.ready.set(ready)

@@ -166,6 +166,12 @@ class Status(Struct):
     shadow: bool = False
 
 
+class Heartbeat(Struct):
+    """`heartbeat`: once a second, and all that a phone may know of its pole's health."""
+
+    watching: bool  # frames are being matched, and alerts are not held back by shadow mode
+
+
 @dataclass(frozen=True)
 class Outgoing:
     """A message for the broker."""
@@ -189,7 +195,7 @@ class Topic:
 
 _TOPIC = re.compile(
     f"vitag/v1/({ID_PATTERN})/(?:(imu|rtt|ftm|leave|alert)/({ID_PATTERN})"
-    "|(tracks|site|status|matches|view|announce|(?:ask|answer)/[a-z]+))"
+    "|(tracks|site|status|matches|view|heartbeat|announce|(?:ask|answer)/[a-z]+))"
 )
 
 

@@ -22,6 +22,7 @@ TABLE = {
     "tracks":          ("tracker",            "pole"),
     "bridge":          ("bridge",             "pole operator"),
     "status":          ("pole",               "pole operator"),
+    "heartbeat":       ("pole",               "pole operator phone bridge tracker"),
     "site":            ("pole",               "pole operator"),
     "matches":         ("pole",               "pole operator"),
     "view":            ("pole",               "pole operator"),
@@ -68,7 +69,7 @@ def test_the_table(install, authority, tmp_path, cleanup, door):
         found[row] = writers, {name for name, peer in peers.items() if topic in peer.topics()}
 
     assert found == {row: (set(writers.split()), set(readers.split())) for row, (writers, readers) in TABLE.items()}
-    assert phone.topics() == [pole.topic(f"alert/{device}")]
+    assert phone.topics() == [pole.topic(f"alert/{device}"), pole.topic("heartbeat")]
     assert not any(peer.send(f"vitag/v1/another-pole/imu/{device}") for peer in peers.values())
 
 

@@ -138,7 +138,7 @@ def test_an_enrolled_phone_gets_its_alert_over_tls_until_it_is_revoked(pole):
     with pole.network(), ExitStack() as stack:
         phones = [(login[0], stack.enter_context(client(pole, login))) for login in logins.items()]
         for _, peer in phones:
-            peer.subscribe("#")
+            peer.subscribe(f"{PREFIX}alert/+")
         crowd = Crowd(PREFIX, stack.enter_context(client(pole, tracker_login)), phones)
 
         device, peer = crowd.play_until(lambda: next((phone for phone in phones if phone[1].heard), None))

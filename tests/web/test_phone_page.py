@@ -4,6 +4,7 @@ import json
 import re
 import signal
 import ssl
+import threading
 import time
 from contextlib import ExitStack, closing
 from http.client import HTTPSConnection
@@ -76,6 +77,23 @@ def phone(pole, page):
         yield Phone(pole, page, spy)
 
 
+@pytest.fixture
+def camera(pole):
+    """Shows the pole an empty street, for as long as the event is set."""
+    working, finished = threading.Event(), threading.Event()
+
+    def film():
+        while not finished.wait(0.1):
+            if working.is_set():
+                tracker.send("tracks", {"t": time.monotonic(), "people": []})
+
+    with Spy(pole.config["mqtt"]["port"], (), login=pole.login("tracker")) as tracker:
+        working.set()
+        threading.Thread(target=film, daemon=True).start()
+        yield working
+        finished.set()
+
+
 def as_events(acc, gyro, pose, safari=False, compass=True):
     """What the DeviceOrientation specification, or else Safari, makes of one sample."""
     alpha, beta, gamma = pose.as_euler("ZXY", degrees=True)
@@ -132,7 +150,7 @@ def test_a_walker_is_matched_by_the_pages_stream_and_alerted(pole, phone):
     assert pole.daemon.dropped("invalid", "malformed") == 0
 
 
-def test_it_asks_first_and_stops_on_leaving(pole, phone):
+def test_it_asks_first_and_stops_on_leaving(pole, phone, camera):
     page, sockets = phone.page, []
     page.on("websocket", lambda socket: sockets.append(socket))
     phone.open()
@@ -156,7 +174,7 @@ def test_it_asks_first_and_stops_on_leaving(pole, phone):
     expect(page.locator("#end-title")).to_have_text("Scan your code to join")
 
 
-def test_chromiums_own_sensor_events_arrive_in_androids_axes_and_units(phone):
+def test_chromiums_own_sensor_events_arrive_in_androids_axes_and_units(phone, camera):
     devtools = phone.page.context.new_cdp_session(phone.page)
     phone.open()
     vectors = {"accelerometer": ACC, "linear-acceleration": [0.5, 0, 0], "gyroscope": GYRO}
@@ -177,7 +195,7 @@ def test_signs_and_north_are_put_right_from_the_first_batch(phone, safari, compa
     assert_is_the_sample(eventually(phone.batches)[0], compass)
 
 
-def test_each_alert_is_shown_once_and_only_while_it_holds(phone):
+def test_each_alert_is_shown_once_and_only_while_it_holds(phone, camera):
     phone.join(as_events(ACC, GYRO, POSE))
     expect(phone.state).to_have_text("Connected")
     texts = phone.cards.locator("p")
@@ -207,7 +225,7 @@ def test_an_alert_that_expired_while_the_phone_slept_is_not_shown(phone):
     expect(phone.cards.locator("p")).to_have_text(["fresh"])
 
 
-def test_it_says_not_protected_whenever_its_stream_does_not_get_through(pole, page):
+def test_it_says_not_protected_whenever_its_stream_does_not_get_through(pole, page, camera):
     def expect_trouble(reason):
         expect(page.locator("#reason")).to_contain_text(reason)
         expect(phone.state).to_have_text("Not protected")
@@ -219,6 +237,11 @@ def test_it_says_not_protected_whenever_its_stream_does_not_get_through(pole, pa
     expect_trouble("motion sensors have stopped")
     assert page.evaluate("probe.tones")
     page.evaluate("probe.hold", sample)
+    expect(phone.state).to_have_text("Connected")
+
+    camera.clear()
+    expect_trouble("The pole is not watching")
+    camera.set()
     expect(phone.state).to_have_text("Connected")
 
     pole.broker.process.send_signal(signal.SIGSTOP)

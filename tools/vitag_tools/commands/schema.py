@@ -20,6 +20,7 @@ PAYLOADS = {
     "alert": protocol.Alert,
     "matches": protocol.Matches,
     "status": protocol.Status,
+    "heartbeat": protocol.Heartbeat,
     "site": Site,
     "answer-announce": protocol.Receipt,
     "answer-why": protocol.WhyAnswer,

@@ -1,9 +1,10 @@
-// Keeps the phone connected to its pole, and knows whether its stream is getting through.
+// Keeps the phone connected to its pole, and knows whether its stream gets through and the pole is watching.
 
 import { clockS } from "./clock.js";
 import { MqttConnection, NO_SUBSCRIBER, SUCCESS, isRefusal } from "./mqtt.js";
 
 const STALLED_S = 2;
+const HEARTBEAT_S = 4; // the pole sends one a second
 const GIVE_UP_S = 8; // on a connection that answers nothing
 const RETRY_S = 1.5;
 const MAX_UNANSWERED = 10; // old samples are of no use, so none is queued
@@ -13,6 +14,7 @@ export class Link {
   #subscribed = false;
   #everConnected = false;
   #retryS = -Infinity;
+  #watchedS = -Infinity; // when the pole last said that it was watching
   #askedS = 0; // since when the broker has owed an answer
   #answer = { code: null, sentS: -Infinity }; // to the newest batch that has one
 
@@ -20,14 +22,15 @@ export class Link {
     Object.assign(this, { enrolment, onAlert, onRefused });
   }
 
-  /** Why the pole is not receiving the stream, or null. */
+  /** Why the pole cannot alert this phone, or null. */
   get problem() {
     if (!this.#everConnected)
       return "The pole cannot be reached. Check the Wi-Fi, or ask whether its certificate is trusted.";
     if (!this.#subscribed) return "The connection to the pole is lost. Trying again.";
     if (clockS() - this.#answer.sentS > STALLED_S) return "The pole is not answering. Check the Wi-Fi.";
     if (this.#answer.code === NO_SUBSCRIBER) return "The pole is not running.";
-    return this.#answer.code === SUCCESS ? null : "The pole refuses this phone's data. Ask for a new link.";
+    if (this.#answer.code !== SUCCESS) return "The pole refuses this phone's data. Ask for a new link.";
+    return clockS() - this.#watchedS < HEARTBEAT_S ? null : "The pole is not watching. Tell its operator.";
   }
 
   /** Call a few times a second. A hidden tab does not connect, since it would evict one that is being used. */
@@ -67,11 +70,17 @@ export class Link {
 
   async #connect() {
     const { device: username, password, ws: port } = this.enrolment;
-    const options = { username, password, onMessage: this.onAlert, onClose: () => this.close() };
+    const heartbeat = `vitag/v1/${this.enrolment.pole}/heartbeat`;
+    const onMessage = (topic, payload) => {
+      if (topic !== heartbeat) this.onAlert(payload);
+      else if (JSON.parse(payload).watching) this.#watchedS = clockS();
+    };
+    const options = { username, password, onMessage, onClose: () => this.close() };
     const connection = (this.#connection = new MqttConnection(`wss://${location.hostname}:${port}/`, options));
     this.#askedS = clockS();
     let code = await connection.loggedIn;
     if (code === SUCCESS) code = await connection.subscribe(this.#topic("alert"));
+    if (code < 0x80) code = await connection.subscribe(heartbeat);
     if (isRefusal(code)) this.onRefused();
     else if (code < 0x80) this.#subscribed = this.#everConnected = true;
     else this.close();

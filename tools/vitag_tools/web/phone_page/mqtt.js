@@ -1,4 +1,4 @@
-// As much of MQTT 5 over a WebSocket as a phone needs: log in, subscribe to one topic, and publish with QoS 1.
+// As much of MQTT 5 over a WebSocket as a phone needs: log in, subscribe, and publish with QoS 1.
 // Version 5, because its acknowledgements say whether a message was allowed, and whether anyone was listening.
 
 const [CONNECT, CONNACK, PUBLISH, PUBACK, SUBSCRIBE, SUBACK, DISCONNECT] = [1, 2, 3, 4, 8, 9, 14];
@@ -32,7 +32,7 @@ export class MqttConnection {
   #waiting = new Map(); // packet id to whoever awaits its reason code; 0 is the login
   #lastId = 0;
 
-  /** `onMessage` gets each payload as text. `onClose` is called once, unless `close` ends the connection. */
+  /** `onMessage` gets each topic and payload as text. `onClose` is called once, unless `close` ends the connection. */
   constructor(url, { username, password, onMessage, onClose }) {
     this.onMessage = onMessage;
     this.loggedIn = this.#answerTo(0);
@@ -106,7 +106,8 @@ export class MqttConnection {
       const id = body.subarray(2 + leading, 2 + leading + (flags & QOS_1 ? 2 : 0));
       if (id.length) this.#send(PUBACK, 0, [...id]);
       const properties = readVarint(body, 2 + leading + id.length);
-      this.onMessage(new TextDecoder().decode(body.subarray(properties.end + properties.value)));
+      const parts = [body.subarray(2, 2 + leading), body.subarray(properties.end + properties.value)];
+      this.onMessage(...parts.map((bytes) => new TextDecoder().decode(bytes)));
     }
   }
 }
