@@ -25,7 +25,7 @@ def observe(streams: Streams, ftm_offset_m: float | None, heading_deg: float | N
     course *= 1 / np.where((confidence > 0.05) & (heading_deg is not None), confidence, np.nan)
     range_m = streams.range_m - (USUAL_FTM_OFFSET_M if ftm_offset_m is None else ftm_offset_m)
     columns = [streams.turn_rad_s, streams["bounce"], streams["cadence_hz"], course.real, course.imag, range_m]
-    mean = np.stack(columns, axis=2, dtype=np.float32)
+    mean = np.array(columns, np.float32).transpose(1, 2, 0).copy()
 
     spread = np.empty_like(mean)
     spread[..., TURN] = 0.1 + streams["handling"]

@@ -7,6 +7,8 @@ how far to trust all that. Every clue is of order one, and none depends on an id
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from vitag_edge.matching.channels import (
@@ -81,7 +83,9 @@ class ClueFinder:
             trail_clues,
             _person(window, prediction)[:, None],
             _phone(window, phones, trail_known, trail_rough),
-            np.array([ftm_offset_m is not None, step, *(np.log(np.clip(cost.shape[:2], 1, 24)) / 2)]),
+            np.array(
+                [ftm_offset_m is not None, step, *(math.log(min(max(size, 1), 24)) / 2 for size in cost.shape[:2])]
+            ),
         )
         clues, start = np.empty((*cost.shape[:2], len(CLUES)), np.float32), 0
         for group in groups:
@@ -136,7 +140,7 @@ def _leans(prediction: Floats, seen: Floats, course: Vectors, phones: Observed) 
         compass.real,
         compass.imag,
     ]
-    return np.stack(leans, axis=2)
+    return np.array(leans).transpose(1, 2, 0)
 
 
 def _trail(window: Window, pace: Vectors, ftm_offset_m: float | None) -> tuple[Floats, Floats, Floats]:
@@ -153,7 +157,7 @@ def _trail(window: Window, pace: Vectors, ftm_offset_m: float | None) -> tuple[F
 def _person(window: Window, prediction: Floats) -> Floats:
     apart_m = np.abs(window.place[:, None] - window.place)
     np.fill_diagonal(apart_m, np.inf)
-    return np.column_stack(
+    return np.array(
         [
             np.exp(-window.age_s),
             np.exp(-window.age_s / 6),
@@ -167,7 +171,7 @@ def _person(window: Window, prediction: Floats) -> Floats:
             window.renamed,
             np.exp(-apart_m.min(axis=1, initial=np.inf) / 1.5),
         ]
-    )
+    ).T
 
 
 def _phone(window: Window, phones: Observed, trail_known: Floats, trail_rough: Floats) -> Floats:

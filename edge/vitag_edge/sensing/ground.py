@@ -65,7 +65,7 @@ def sight(people: list[Detection], site: Site) -> Sightings:
     adult = (stature_m > 1.4) & (stature_m < 2.2)
     return Sightings(
         tracks=np.array([person.track for person in people], np.int64),
-        ray=np.stack([(u - lens.cx) / lens.fx, ahead], axis=1),
+        ray=np.array([(u - lens.cx) / lens.fx, ahead]).T,
         depth_m=depth_m,
         stature_per_depth=stature_per_depth,
         stature_noise=np.where(vague, 0.6, 0.04 + 0.04 * borrowed + BOX_NOISE_PX / height_px),

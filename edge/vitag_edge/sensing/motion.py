@@ -91,7 +91,7 @@ class MotionFilter:
         self._surge += pull * (-level * self._rise - self._surge)
         self._surge_scale += pull * (abs(level * self._rise) - self._surge_scale)
         # A phone that is being read points ahead with its top edge, or with its back as it is raised.
-        reading = min(1.0, max(0.0, (uz - 0.3) / 0.3))
+        reading = _share((uz - 0.3) / 0.3)
         self._pointing += 3 * pull * (reading * complex(ey - ez, ny - nz) / self._heading - self._pointing)
 
         self._walked += self._walking() * self._heading * dt
@@ -119,7 +119,7 @@ class MotionFilter:
         )
 
     def _walking(self) -> float:
-        return min(1.0, max(0.0, (math.sqrt(self._lift_power) - STILL_M_S2) / (WALKING_M_S2 - STILL_M_S2)))
+        return _share((math.sqrt(self._lift_power) - STILL_M_S2) / (WALKING_M_S2 - STILL_M_S2))
 
     def _orient(
         self, dt: float, acc: Vector, gyro: Vector, mag: Vector | None, quat: Quaternion | None, gravity: Vector | None
@@ -145,6 +145,10 @@ class MotionFilter:
             self._posture = [up, up]
         self._up, self._north = up, north
         return up, north
+
+
+def _share(value: float) -> float:
+    return 0.0 if value < 0 else 1.0 if value > 1 else value
 
 
 def _scale(v: Vector, factor: float) -> Vector:

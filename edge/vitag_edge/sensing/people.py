@@ -29,6 +29,10 @@ FALSE_DEPTH = 2.5
 
 Indices = NDArray[np.int64]
 
+# Blocks of a 4 by 4 matrix over x, y, vx and vy.
+_PLACE, _SPEED, _DRIFT = np.diag([1.0, 1, 0, 0]), np.diag([0.0, 0, 1, 1]), np.eye(4, k=2)
+_IDENTITY, _CROSS = _PLACE + _SPEED, _DRIFT + _DRIFT.T
+
 
 @dataclass
 class People:
@@ -103,7 +107,9 @@ class PeopleTracker:
 
 
 def _standing(people: People) -> Mask:
-    return (np.hypot(*people.recent[:, :, 6:].mean(axis=1).T) < STANDING_M_S) & (people.age_s - people.unseen_s > 2)
+    return (np.hypot(*people.recent[:, :, 6:].sum(axis=1).T / WINDOW_FRAMES) < STANDING_M_S) & (
+        people.age_s - people.unseen_s > 2
+    )
 
 
 def _newcomers(serials: Indices, tracks: Indices, places: Floats) -> People:
@@ -121,8 +127,8 @@ def _newcomers(serials: Indices, tracks: Indices, places: Floats) -> People:
 
 
 def _predict(people: People, dt: float) -> None:
-    motion = np.eye(4) + dt * np.eye(4, k=2)
-    noise = AGILITY_M2_S3 * (np.diag([dt**3 / 3] * 2 + [dt] * 2) + dt**2 / 2 * (np.eye(4, k=2) + np.eye(4, k=-2)))
+    motion = _IDENTITY + dt * _DRIFT
+    noise = AGILITY_M2_S3 * (dt**3 / 3 * _PLACE + dt * _SPEED + dt**2 / 2 * _CROSS)
     state, covariance = people.state @ motion.T, motion @ people.covariance @ motion.T + noise
     if (hidden := people.unseen_s > 0.7).any():
         # Someone who vanished while standing is looked for where they stood.
@@ -172,7 +178,7 @@ def _associate(people: People, sightings: Sightings) -> tuple[Indices, Indices]:
     rivals[rows, columns] = NEW_PERSON + 4
     rival = np.minimum(rivals[rows].min(axis=1, initial=np.inf), rivals[:, columns].min(axis=0, initial=np.inf))
     people.doubt = np.zeros(len(people))
-    people.doubt[rows] = np.clip(1 - (rival - cost[rows, columns]) / SWAPPED_ID, 0, 1)
+    people.doubt[rows] = (1 - (rival - cost[rows, columns]) / SWAPPED_ID).clip(0, 1)
     return rows, columns
 
 
@@ -183,8 +189,8 @@ def _correct(people: People, rows: Indices, sightings: Sightings) -> None:
 
     # The two depths are averaged where they agree. Where not, the one nearer the prediction wins.
     agree = sightings.credible & (np.abs(stereo_m - stature_m) < 2.2 * np.hypot(stereo_std, stature_std))
-    stereo_surprise = _surprise(state, covariance, ray, stereo_m, stereo_std)[0]
-    stature_surprise = _surprise(state, covariance, ray, stature_m, stature_std)[0]
+    depths_m, stds_m = np.array([stereo_m, stature_m]), np.array([stereo_std, stature_std])
+    stereo_surprise, stature_surprise = _surprise(state, covariance, ray, depths_m, stds_m)[0]
     use_stereo = agree | (stereo_surprise < np.minimum(stature_surprise, 4) + 0.5 * sightings.credible)
     stereo_weight = np.where(use_stereo, stereo_std**-2.0, 0)
     stature_weight = np.where(agree | ~use_stereo, stature_std**-2.0, 0)
@@ -196,7 +202,7 @@ def _correct(people: People, rows: Indices, sightings: Sightings) -> None:
     std_m *= np.where(agree, 1, np.sqrt(1 + 2 * np.where(use_stereo, stereo_surprise, stature_surprise)))
 
     xx, xy, yy = _fix_covariance(ray, depth_m, std_m)
-    inverse = np.linalg.inv(covariance[:, :2, :2] + np.stack([xx, xy, xy, yy], axis=1).reshape(-1, 2, 2))
+    inverse = np.linalg.inv(covariance[:, :2, :2] + np.array([xx, xy, xy, yy]).T.reshape(-1, 2, 2))
     fix = ray * depth_m[:, None]
     innovation = (fix - state[:, :2])[:, :, None]
     gain = covariance[:, :, :2] @ inverse
@@ -204,10 +210,10 @@ def _correct(people: People, rows: Indices, sightings: Sightings) -> None:
     people.covariance[rows] = covariance - gain @ covariance[:, :2]
     people.jolt = np.zeros(len(people))
     people.jolt[rows] = np.sqrt(np.abs(innovation.transpose(0, 2, 1) @ inverse @ innovation))[:, 0, 0]
-    people.recent[rows, -1, :4] = np.column_stack([np.ones(len(rows)), fix, std_m])
+    people.recent[rows, -1, :4] = np.array([np.ones(len(rows)), *fix.T, std_m]).T
 
     whole = sightings.credible & (sightings.stature_noise < 0.5)
-    measured_m, learning = np.clip((stereo_m * sightings.stature_per_depth)[whole], 0.7, 2.3), rows[whole]
+    measured_m, learning = (stereo_m * sightings.stature_per_depth)[whole].clip(0.7, 2.3), rows[whole]
     people.stature_count[learning] = np.minimum(people.stature_count[learning] + 1, 40)
     people.stature_m[learning] += (measured_m - people.stature_m[learning]) / (people.stature_count[learning] + 0.3)
 

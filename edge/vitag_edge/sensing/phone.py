@@ -5,6 +5,7 @@ from __future__ import annotations
 import cmath
 import math
 from itertools import repeat
+from operator import itemgetter
 
 import numpy as np
 
@@ -59,7 +60,7 @@ class Phone:
         self.heard_s = now_s
         offset_s, before_s, absent = self.clock.offset_s, self.sampled_s, repeat(None)
         columns = batch.t, batch.acc, batch.gyro, batch.mag or absent, batch.quat or absent, batch.gravity or absent
-        for t, acc, gyro, mag, quat, gravity in sorted(zip(*columns, strict=False), key=lambda row: row[0]):
+        for t, acc, gyro, mag, quat, gravity in sorted(zip(*columns, strict=False), key=itemgetter(0)):
             at_s = t + offset_s
             dt = at_s - self.sampled_s
             if dt <= 0:

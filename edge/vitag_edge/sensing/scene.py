@@ -90,7 +90,8 @@ class Scene:
             self._slid_s, self._due_s = at_s, max(self._due_s + FRAME_S, at_s + FRAME_S / 2)
         self._frames_s[-1] = at_s
         people = self._tracker.update(sightings, dt, slide)
-        self.tilt_rad += TILT_STEP_RAD * slide * np.sign(np.nansum(np.sign(sightings.tilt_rad - self.tilt_rad)))
+        more, less = (sightings.tilt_rad > self.tilt_rad).sum(), (sightings.tilt_rad < self.tilt_rad).sum()
+        self.tilt_rad += TILT_STEP_RAD * slide * float(np.sign(more - less))
         phones = {device: phone for device, phone in self.phones.items() if at_s - phone.sampled_s < MATCHABLE_FOR_S}
         x, y, vx, vy = people.state.T
         return Window(

@@ -65,13 +65,13 @@ def camera_features(people: People, ap: AccessPoint) -> Floats:
     seen, fix_x, fix_y, fix_std, x, y, vx, vy = people.recent.transpose(2, 1, 0)
     range_m = np.sqrt((x - ap.x_m) ** 2 + (y - ap.y_m) ** 2 + (ap.height_m - PHONE_HEIGHT_M) ** 2)
     stray_x, stray_y = seen * (fix_x - x[-1]), seen * (fix_y - y[-1])
-    stature_m = np.broadcast_to(people.stature_m, seen.shape)
-    return np.stack([seen, stray_x, stray_y, vx, vy, x, y, fix_std, stature_m, range_m], axis=2, dtype=np.float32)
+    features = [seen, stray_x, stray_y, vx, vy, x, y, fix_std, people.stature_m + 0 * seen, range_m]
+    return np.array(features, np.float32).transpose(1, 2, 0).copy()
 
 
 def align(phones: Sequence[Phone], frames_s: Sequence[float]) -> Streams:
     newest = round(frames_s[-1] / TICK_S)
-    ages = np.clip(newest - np.round(np.array(frames_s) / TICK_S), 0, HISTORY_TICKS - 2 * TICKS_PER_S).astype(int)
+    ages = np.array([min(newest - round(at_s / TICK_S), HISTORY_TICKS - 2 * TICKS_PER_S) for at_s in frames_s])
     seconds = np.arange(TRAIL_S) * TICKS_PER_S + TICKS_PER_S // 2
     frames = len(ages)
 
@@ -85,7 +85,8 @@ def align(phones: Sequence[Phone], frames_s: Sequence[float]) -> Streams:
     ranges = recall([p.ranges for p in phones], np.arange(HISTORY_TICKS - TICKS_PER_S), 2)
 
     by_second = ranges[:, : TRAIL_S * TICKS_PER_S, 0].reshape(len(phones), TRAIL_S, TICKS_PER_S)
-    counts = (by_second == by_second).sum(axis=2)
+    known = np.isfinite(by_second)
+    totals_m, counts = np.where(known, by_second, 0).sum(axis=2), known.sum(axis=2)
     past, yaw = motion[:, 2 * frames :], motion[..., MOTION["yaw_rad"]]
     here = np.array([phone.walked_s(frames_s[-1]) for phone in phones], complex)
     return Streams(
@@ -94,5 +95,5 @@ def align(phones: Sequence[Phone], frames_s: Sequence[float]) -> Streams:
         range_m=ranges[:, ages, 0].T.astype(np.float32),
         range_std_m=ranges[:, ages, 1].T.astype(np.float32),
         trail_s=(past[..., MOTION["walked_x_s"]] + 1j * past[..., MOTION["walked_y_s"]] - here[:, None]).astype("c8"),
-        trail_range_m=(np.nansum(by_second, axis=2) / np.where(counts, counts, np.nan)).astype(np.float32),
+        trail_range_m=(totals_m / np.where(counts, counts, np.nan)).astype(np.float32),
     )
