@@ -130,6 +130,12 @@ def test_arrays_are_read_however_they_were_pickled(tmp_path, protocol, dtype, or
     assert read_array(tmp_path / "a.pkl").tolist() == array.tolist()
 
 
+def test_a_damaged_pickle_is_refused_in_one_line(tmp_path):
+    (tmp_path / "a.pkl").write_bytes(b"Pid\n.")  # found by fuzzing: pickle's own complaint has two lines
+    with pytest.raises(UserError, match=r"a\.pkl: .*persistent_load.*again"):
+        read_array(tmp_path / "a.pkl")
+
+
 def test_a_pickles_code_is_never_run_and_costs_only_its_own_sequence(tmp_path):
     class Call:
         def __reduce__(self):

@@ -11,7 +11,7 @@ import typer
 
 from vitag_engines.errors import UserError
 
-SEED = 9  # a street on which several phones cross the zone early on
+SEED = 11  # chosen to show several alerts; docs/accuracy.md has the typical figures
 
 
 def command(

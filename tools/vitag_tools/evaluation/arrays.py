@@ -48,7 +48,8 @@ def read_array(path: Path) -> Floats:
         try:
             return _build(_Unpickler(file).load())
         except Exception as error:  # a damaged pickle can raise nearly anything
-            raise UserError(f"{path}: not a pickled array of numbers: {error}. Download it again.") from error
+            cause = " ".join(str(error).split())
+            raise UserError(f"{path}: not a pickled array of numbers: {cause}. Download it again.") from error
 
 
 def _build(call: _Call) -> Floats:
