@@ -130,9 +130,14 @@ def test_arrays_are_read_however_they_were_pickled(tmp_path, protocol, dtype, or
     assert read_array(tmp_path / "a.pkl").tolist() == array.tolist()
 
 
-def test_a_damaged_pickle_is_refused_in_one_line(tmp_path):
-    (tmp_path / "a.pkl").write_bytes(b"Pid\n.")  # found by fuzzing: pickle's own complaint has two lines
-    with pytest.raises(UserError, match=r"a\.pkl: .*persistent_load.*again"):
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [(b"Pid\n.", "persistent_load"), (b"Nr\xff\xff\xff\x0f.", "memo index"), (b"\x96\0\0\0\xf0\0\0\0\0.", "remain")],
+    ids=["a complaint of two lines", "a huge memo", "a huge length"],
+)
+def test_what_fuzzing_found_is_refused_in_one_line(tmp_path, content, cause):
+    (tmp_path / "a.pkl").write_bytes(content)
+    with pytest.raises(UserError, match=rf"a\.pkl: .*{cause}.*again"):
         read_array(tmp_path / "a.pkl")
 
 

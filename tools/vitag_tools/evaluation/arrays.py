@@ -6,7 +6,9 @@ The few names that such a pickle uses are answered with inert holders, and the a
 
 from __future__ import annotations
 
+import io
 import pickle
+import pickletools
 from pathlib import Path
 from typing import Any
 
@@ -44,12 +46,16 @@ class _Unpickler(pickle.Unpickler):
 
 
 def read_array(path: Path) -> Floats:
-    with path.open("rb") as file:
-        try:
-            return _build(_Unpickler(file).load())
-        except Exception as error:  # a damaged pickle can raise nearly anything
-            cause = " ".join(str(error).split())
-            raise UserError(f"{path}: not a pickled array of numbers: {cause}. Download it again.") from error
+    content = path.read_bytes()
+    try:
+        # The unpickler allocates whatever a length or a memo index asks for. This pass checks both against the file.
+        for opcode, argument, _ in pickletools.genops(content):
+            if opcode.name.endswith("PUT") and int(argument or 0) > len(content):
+                raise ValueError("a memo index is out of range")
+        return _build(_Unpickler(io.BytesIO(content)).load())
+    except Exception as error:  # a damaged pickle can raise nearly anything
+        cause = " ".join(str(error).split())
+        raise UserError(f"{path}: not a pickled array of numbers: {cause}. Download it again.") from error
 
 
 def _build(call: _Call) -> Floats:
