@@ -52,9 +52,9 @@ def convert(folder: Path) -> Labelled:
         messages += _imu(sequence, phone, t, str(Topic(pole, "imu", device)))
         messages += _ranges(sequence.ftm_m[:, phone], t, str(Topic(pole, "ftm", device)))
     frames: list[TruthFrame] = []
-    for frame, at_s in enumerate(t):
+    for frame, (at_s, visible) in enumerate(zip(t, np.asarray(seen), strict=True)):
         people, owners = [], {}
-        for person in np.flatnonzero(seen[frame]).tolist():
+        for person in np.flatnonzero(visible).tolist():
             x, y, depth_m, width, height = boxes[frame, person].tolist()
             people.append(Detection(person, (x, y, width, height), depth_m if deep[frame, person] else None))
             owners[str(person)] = devices[person] if person < len(devices) else None
