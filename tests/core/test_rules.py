@@ -123,6 +123,15 @@ def test_an_announcement_spares_only_those_surely_outside_and_can_be_cancelled(m
     assert len(events) == 4
 
 
+def test_one_phone_leaving_does_not_unplace_the_others(meeting):
+    scene, inside, _, behind = meeting
+    messages = with_message(scene.messages, 30, f"leave/{behind}", {})
+    messages = with_message(
+        messages, 30.000001, "announce", {"id": "a", "zone": "crossing", "text": "Go", "duration_s": 1}
+    )
+    assert {device for _, device, data in alerts(run(messages)[0]) if data.text == "Go"} - {behind} == {inside}
+
+
 def test_an_announcement_reaches_everyone_when_the_camera_is_down_until_it_expires(meeting):
     scene, *everyone = meeting
     blind = [m for m in scene.messages if "tracks" not in m.topic or m.arrived_s < START_S + 33]

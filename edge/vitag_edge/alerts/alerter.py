@@ -83,7 +83,6 @@ class Alerter:
         return self._announce(phones, now_s)
 
     def forget(self, device: str) -> None:
-        self._matching = None
         self.fired = deque((each for each in self.fired if each[0] != device), MAX_PHONES)
         self._standing.pop(device, None)
         self._quiet_until_s = {key: until_s for key, until_s in self._quiet_until_s.items() if key[0] != device}
