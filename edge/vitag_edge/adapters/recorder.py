@@ -6,6 +6,7 @@ The file being written is locked with `flock`, which is how `erase_device` in an
 from __future__ import annotations
 
 import fcntl
+import math
 import os
 import re
 import shutil
@@ -63,7 +64,8 @@ class _OpenFile:
         self.due_s = now_s + FILE_S
         self.phones: set[str] = set()
         self.unpacked_bytes = 0  # never less than the file will take, whatever the writer still holds
-        self._to_wall_s = max(time.time() - time.monotonic(), -now_s)  # fixed, so that log times never step
+        # Fixed, so that log times never step, and whole, so that a replay puts each sample in the same tick.
+        self._to_wall_s = math.ceil(max(time.time() - time.monotonic(), -now_s))
         self._writer = RecordingWriter(self.file)
         self.write(site._replace(arrived_s=now_s))
 
