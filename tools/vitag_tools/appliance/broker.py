@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import signal
+from contextlib import suppress
 from pathlib import Path
 from string import Template
 
@@ -67,6 +68,9 @@ def reload_broker(pole: Installation) -> bool:
     access.read_passwords(pole.broker / "passwords")
     access.CertificateAcl.read(pole.broker / "certificates.acl")
     (pole.broker / "logins.acl").stat()
+    # A broker that has only just started may listen before it handles SIGHUP, which would end it. Let it answer first.
+    with suppress(UserError), Connection(pole.config.mqtt):
+        pass
     os.kill(pid, signal.SIGHUP)
     try:
         with Connection(pole.config.mqtt) as connection:
