@@ -14,7 +14,7 @@ from vitag_edge.protocol import AlertData, Severity
 from vitag_engines.backend import Floats
 
 CANDIDATES = 6  # for each phone, which keeps the message linear in the size of the crowd
-SETTLED_FRAME = -4  # the newest frame that a phone's batches have usually reached
+SHOWN_FRAME = -4  # the newest frame that a phone's batches have usually reached
 
 
 class PersonView(Struct):
@@ -55,7 +55,7 @@ class View(Struct):
 
 
 def draw_view(t: float, matching: Matching, sent: Iterable[tuple[str, AlertData]]) -> View:
-    window, predicted = matching.window, matching.prediction[SETTLED_FRAME]
+    window, predicted = matching.window, matching.prediction[SHOWN_FRAME]
     place, velocity = window.place, window.velocity
     motions = np.column_stack([place.real, place.imag, velocity.real, velocity.imag]).round(2).tolist()
     predictions = predicted[:, [RANGE, TURN]].astype(float).round(2).tolist()
@@ -76,7 +76,7 @@ def draw_view(t: float, matching: Matching, sent: Iterable[tuple[str, AlertData]
                 p=round(pair.p, 3) if pair else 0.0,
                 matched=pair is not None and pair.p >= matching.min_p,
                 range_m=_newest(reported[:, RANGE]),
-                turn_rad_s=_newest(reported[: SETTLED_FRAME + 1, TURN]),
+                turn_rad_s=_newest(reported[: SHOWN_FRAME + 1, TURN]),
                 evidence=[
                     (window.serials[i], round(float(log_odds[i]), 1)) for i in np.argsort(-log_odds)[:CANDIDATES]
                 ],

@@ -6,7 +6,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vitag_engines.backend import CAMERA_FEATURES, CHANNELS, WINDOW_FRAMES, Backend, Comparison, Floats, Mask, Observed
+from vitag_engines.backend import (
+    CHANNELS,
+    TO_CAMERA,
+    TO_PHONE,
+    WINDOW_FRAMES,
+    Backend,
+    Comparison,
+    Floats,
+    Mask,
+    Observed,
+)
 from vitag_engines.cost import bhattacharyya
 
 # People and phones. The odd sizes leave a block of threads part full.
@@ -19,39 +29,42 @@ COST_TOLERANCE = 1e-3
 
 class Inputs(NamedTuple):
     camera: Floats
+    trails: Floats
     seen: Mask
     phones: Observed
 
     def through(self, backend: Backend) -> Comparison:
-        return backend.cost(backend.translate(self.camera), self.seen, self.phones)
+        return backend.cost(backend.translate(self.camera, self.trails), self.seen, self.phones)
 
 
 def fixed_inputs(people: int, phones: int) -> Inputs:
     """The same each time. They have gaps, NaN in the gaps, and spreads under the floor."""
     random = np.random.default_rng([people, phones])
     seen = random.random((WINDOW_FRAMES, people)) < 0.8
-    camera = random.random((WINDOW_FRAMES, people, len(CAMERA_FEATURES)), np.float32)
+    camera = random.random(TO_PHONE.input_shape(people), np.float32)
     shape = (WINDOW_FRAMES, phones, len(CHANNELS))
     valid = random.random(shape) < 0.7
     valid[:, 1::7] = False
     mean = np.where(valid, random.normal(0, 2, shape), np.nan).astype(np.float32)
     spread = np.where(valid, random.uniform(-0.1, 1, shape).clip(0), np.nan).astype(np.float32)
-    return Inputs(camera, seen, Observed(mean, spread, valid))
+    trails = random.random(TO_CAMERA.input_shape(phones), np.float32)
+    return Inputs(camera, trails, seen, Observed(mean, spread, valid))
 
 
 def is_finite(comparison: Comparison) -> bool:
-    return bool(np.isfinite(comparison.prediction).all() and np.isfinite(comparison.cost).all())
+    return all(np.isfinite(part).all() for part in comparison)
 
 
 def disagreement(backend: Backend, cpu: Backend, precision: str, people: int, phones: int) -> str | None:
     """How `backend` departs from `cpu` at this size, if it does."""
     inputs = fixed_inputs(people, phones)
-    found = inputs.through(backend)
+    found, wanted = inputs.through(backend), inputs.through(cpu)
     if not is_finite(found):
         return "the GPU returns NaN or infinity"
     # The cost is checked on the backend's own prediction, so that each fault is laid at the right door.
     for part, value, expected, tolerance in (
-        ("translator", found.prediction, inputs.through(cpu).prediction, PREDICTION_TOLERANCE[precision]),
+        ("translator", found.prediction, wanted.prediction, PREDICTION_TOLERANCE[precision]),
+        ("locator", found.whereabouts, wanted.whereabouts, PREDICTION_TOLERANCE[precision]),
         ("cost kernel", found.cost, bhattacharyya(found.prediction, inputs.seen, inputs.phones), COST_TOLERANCE),
     ):
         error = np.max(np.abs(value - expected) / (1 + np.abs(expected)), initial=0)

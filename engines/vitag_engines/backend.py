@@ -1,6 +1,7 @@
 """What the matcher asks of a CPU or a GPU: translate, then cost.
 
 Arrays are float32 and time-major. K is frames in a window, N people, M phones, F camera features, C channels.
+The X-Translator has two paths: from the camera to a phone, and from a phone to the camera.
 """
 
 from __future__ import annotations
@@ -14,6 +15,7 @@ Floats = NDArray[np.floating[Any]]
 Mask = NDArray[np.bool_]
 
 WINDOW_FRAMES = 10
+TRAIL_S = 18
 
 # What the X-Translator reads of a person in each frame. Nothing here depends on the lens or the mounting.
 CAMERA_FEATURES = (
@@ -32,8 +34,50 @@ CAMERA_FEATURES = (
 # What it predicts, and what a phone reports. None depends on how the phone is carried.
 CHANNELS = ("turn_rad_s", "bounce", "cadence_hz", "course_x", "course_y", "range_m")
 
-# The ONNX graph: [K, N, F] in, and [K, N, 2C] out, which holds the C means and then the C spreads.
-INPUT_NAME, OUTPUT_NAME = "camera", "prediction"
+# What it reads of a phone in each past second. Ahead and left are as the phone now faces.
+TRAIL_FEATURES = (
+    "heard",
+    "walked_ahead_s",  # where it then was, in seconds of walking from here
+    "walked_left_s",
+    "facing_ahead",
+    "facing_left",
+    "compass_ahead",  # that second's reading, against the usual one
+    "compass_left",
+    "bounce",
+    "cadence_hz",
+    "handling",
+    "screen_up",
+    "ranges",
+    "further_m",  # than the recent range
+    "recent_range_m",
+    "rise_m",  # of the AP above a phone
+    "offset_known",
+)
+
+# What it guesses of the phone's owner, as seen from the AP.
+WHEREABOUTS = ("range_m", "outward_m_s", "left_m_s", "speed_m_s")
+GUESSES = 4
+# GUESSES rows each of the log chance, the means and the spreads; then the course against the compass's, ahead and left.
+WHEREABOUTS_ROWS = (1 + 2 * len(WHEREABOUTS)) * GUESSES + 2
+
+
+class Signature(NamedTuple):
+    """One path's ONNX graph. The sizes leave out the batch, which is always the second axis."""
+
+    input: str
+    input_sizes: tuple[int, ...]
+    output: str
+    output_sizes: tuple[int, ...]
+
+    def input_shape(self, batch: int) -> tuple[int, ...]:
+        return self.input_sizes[0], batch, *self.input_sizes[1:]
+
+    def output_shape(self, batch: int) -> tuple[int, ...]:
+        return self.output_sizes[0], batch, *self.output_sizes[1:]
+
+
+TO_PHONE = Signature("camera", (WINDOW_FRAMES, len(CAMERA_FEATURES)), "prediction", (WINDOW_FRAMES, 2 * len(CHANNELS)))
+TO_CAMERA = Signature("trails", (TRAIL_S, len(TRAIL_FEATURES)), "whereabouts", (WHEREABOUTS_ROWS,))
 
 # A spread of zero would make the cost infinite.
 SPREAD_FLOOR = 1e-2
@@ -48,7 +92,8 @@ class Observed(NamedTuple):
 
 
 class Comparison(NamedTuple):
-    prediction: Floats  # [K, N, 2C]
+    prediction: Floats  # [K, N, 2C]: the means, and then the spreads
+    whereabouts: Floats  # [WHEREABOUTS_ROWS, M]
     cost: Floats  # [N, M, C]: the mean over frames that both sides have, or 0 if they share none
 
 
@@ -56,8 +101,8 @@ class Backend(Protocol):
     @property
     def name(self) -> str: ...
 
-    def translate(self, camera: Floats) -> Any:
-        """Predict each person's phone from [K, N, F]. The result, which may stay on a GPU, is for `cost` alone."""
+    def translate(self, camera: Floats, trails: Floats) -> Any:
+        """Predict each person's phone, and each phone's owner. The result, which may stay on a GPU, is for `cost`."""
 
     def cost(self, translation: Any, seen: Mask, phones: Observed) -> Comparison:
         """Compare every person, in the frames [K, N] where they were seen, with every phone."""

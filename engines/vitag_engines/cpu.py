@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 import onnxruntime
 
-from vitag_engines.backend import CHANNELS, INPUT_NAME, WINDOW_FRAMES, Comparison, Floats, Mask, Observed
+from vitag_engines.backend import TO_CAMERA, TO_PHONE, Comparison, Floats, Mask, Observed, Signature
 from vitag_engines.cost import bhattacharyya
 from vitag_engines.model import Model
 
@@ -15,13 +15,20 @@ class CpuBackend:
 
     def __init__(self, model: Model) -> None:
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1  # the graph is too small to gain from more, and idle threads spin
-        self._session = onnxruntime.InferenceSession(model.onnx, options, providers=["CPUExecutionProvider"])
+        options.intra_op_num_threads = 1  # the graphs are too small to gain from more, and idle threads spin
+        self._sessions = {
+            path: onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+            for path, graph in model.graphs.items()
+        }
 
-    def translate(self, camera: Floats) -> Floats:
-        if camera.shape[1] == 0:
-            return np.zeros((WINDOW_FRAMES, 0, 2 * len(CHANNELS)), np.float32)
-        return self._session.run(None, {INPUT_NAME: camera})[0]
+    def translate(self, camera: Floats, trails: Floats) -> tuple[Floats, Floats]:
+        return self._run(TO_PHONE, camera), self._run(TO_CAMERA, trails)
 
-    def cost(self, translation: Floats, seen: Mask, phones: Observed) -> Comparison:
-        return Comparison(translation, bhattacharyya(translation, seen, phones))
+    def cost(self, translation: tuple[Floats, Floats], seen: Mask, phones: Observed) -> Comparison:
+        prediction, whereabouts = translation
+        return Comparison(prediction, whereabouts, bhattacharyya(prediction, seen, phones))
+
+    def _run(self, path: Signature, batch: Floats) -> Floats:
+        if batch.shape[1] == 0:
+            return np.zeros(path.output_shape(0), np.float32)
+        return self._sessions[path].run(None, {path.input: batch})[0]

@@ -1,4 +1,4 @@
-"""A trained model on disk: a folder holding the translator's graph, all weights, and a manifest."""
+"""A trained model on disk: a folder holding the X-Translator's two graphs, all weights, and a manifest."""
 
 from __future__ import annotations
 
@@ -10,12 +10,14 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from vitag_engines.backend import Floats
+from vitag_engines.backend import TO_CAMERA, TO_PHONE, Floats, Signature
 from vitag_engines.errors import UserError
 
 SHIPPED = Path(__file__).parent / "shipped"
-FORMAT_VERSION = 1
-MANIFEST, GRAPH, WEIGHTS = "model.json", "translator.onnx", "weights.npz"
+FORMAT_VERSION = 2
+MANIFEST, WEIGHTS = "model.json", "weights.npz"
+GRAPHS = {TO_PHONE: "translator.onnx", TO_CAMERA: "locator.onnx"}
+PATHS_BY_VERSION = {1: [TO_PHONE], 2: [TO_PHONE, TO_CAMERA]}
 REMEDY = "Copy the whole model folder again, or make one with `vitag train`."
 
 
@@ -26,13 +28,13 @@ class Manifest(msgspec.Struct):
 
 @dataclass(frozen=True)
 class Model:
-    onnx: bytes
-    weights: dict[str, Floats]  # the evidence network's, and the whole translator's for fine-tuning
+    graphs: dict[Signature, bytes]  # ONNX
+    weights: dict[str, Floats]  # the evidence network's, and the whole X-Translator's for fine-tuning
 
     @property
     def sha256(self) -> str:
-        """Identifies the graph, and so any engine compiled from it."""
-        return hashlib.sha256(self.onnx).hexdigest()
+        weights = (self.weights[name].tobytes() for name in sorted(self.weights))
+        return hashlib.sha256(b"".join([*self.graphs.values(), *weights])).hexdigest()
 
 
 def load_model(folder: Path | str | None = None) -> Model:
@@ -40,9 +42,10 @@ def load_model(folder: Path | str | None = None) -> Model:
     folder = Path(folder or SHIPPED)
     try:
         manifest = msgspec.json.decode((folder / MANIFEST).read_bytes(), type=Manifest)
-        if manifest.version != FORMAT_VERSION:
+        if manifest.version not in PATHS_BY_VERSION:
             raise UserError(f"{folder / MANIFEST}: version: {manifest.version} is unknown here. Upgrade vitag.")
-        files = {name: (folder / name).read_bytes() for name in (GRAPH, WEIGHTS)}
+        names = {path: GRAPHS[path] for path in PATHS_BY_VERSION[manifest.version]}
+        files = {name: (folder / name).read_bytes() for name in (*names.values(), WEIGHTS)}
     except OSError as error:
         raise UserError(f"{error.filename}: {error.strerror}. {REMEDY}") from error
     except ValueError as error:
@@ -50,13 +53,23 @@ def load_model(folder: Path | str | None = None) -> Model:
     for name, content in files.items():
         if hashlib.sha256(content).hexdigest() != manifest.sha256.get(name):
             raise UserError(f"{folder / name}: sha256: differs from {MANIFEST}, so the file is damaged. {REMEDY}")
-    return Model(files[GRAPH], dict(np.load(io.BytesIO(files[WEIGHTS]))))
+    model = Model({path: files[name] for path, name in names.items()}, dict(np.load(io.BytesIO(files[WEIGHTS]))))
+    return _from_version_1(model) if manifest.version == 1 else model
+
+
+def _from_version_1(model: Model) -> Model:
+    """It has no phone-to-camera path. It borrows the shipped one, and gives that no weight until it is fine-tuned."""
+    shipped = load_model()
+    weights = shipped.weights | model.weights
+    for name, wanted in shipped.weights.items():
+        weights[name] = np.pad(weights[name], [(0, more) for more in np.subtract(wanted.shape, weights[name].shape)])
+    return Model(shipped.graphs | model.graphs, weights)
 
 
 def save_model(model: Model, folder: Path) -> None:
     weights = io.BytesIO()
     np.savez(weights, **model.weights)  # type: ignore[arg-type]
-    files = {GRAPH: model.onnx, WEIGHTS: weights.getvalue()}
+    files = {GRAPHS[path]: graph for path, graph in model.graphs.items()} | {WEIGHTS: weights.getvalue()}
     manifest = Manifest(FORMAT_VERSION, {name: hashlib.sha256(content).hexdigest() for name, content in files.items()})
     files[MANIFEST] = msgspec.json.format(msgspec.json.encode(manifest)) + b"\n"
     folder.mkdir(parents=True, exist_ok=True)

@@ -50,17 +50,17 @@ class ChosenBackend:
         except Exception as error:
             self._fall_back(error)
 
-    def translate(self, camera: Floats) -> tuple[Floats, Any]:
+    def translate(self, camera: Floats, trails: Floats) -> tuple[Floats, Floats, Any]:
         """The input goes along with the translation, so that the CPU can redo a frame on which the GPU fails."""
         if self._gpu:
             try:
-                return camera, self._gpu.translate(camera)
+                return camera, trails, self._gpu.translate(camera, trails)
             except Exception as error:
                 self._fall_back(error)
-        return camera, self._cpu.translate(camera)
+        return camera, trails, self._cpu.translate(camera, trails)
 
-    def cost(self, translation: tuple[Floats, Any], seen: Mask, phones: Observed) -> Comparison:
-        camera, translated = translation
+    def cost(self, translation: tuple[Floats, Floats, Any], seen: Mask, phones: Observed) -> Comparison:
+        camera, trails, translated = translation
         if self._gpu:
             try:
                 comparison = self._gpu.cost(translated, seen, phones)
@@ -69,7 +69,7 @@ class ChosenBackend:
                 raise GpuError("the GPU returned NaN or infinity. Run `vitag selftest`.")
             except Exception as error:
                 self._fall_back(error)
-                translated = self._cpu.translate(camera)
+                translated = self._cpu.translate(camera, trails)
         return self._cpu.cost(translated, seen, phones)
 
     def close(self) -> None:

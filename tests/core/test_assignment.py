@@ -2,6 +2,7 @@ import itertools
 import math
 
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
@@ -10,10 +11,6 @@ from pytest import approx
 from vitag_edge.matching.assignment import assign
 
 tables = arrays(float, array_shapes(min_dims=2, max_dims=2, min_side=0, max_side=4), elements=st.floats(-25, 25))
-
-
-def apart(log_odds):
-    return assign(np.array(log_odds, float), np.eye(len(log_odds), dtype=bool))
 
 
 def every_matching(log_odds):
@@ -27,32 +24,37 @@ def every_matching(log_odds):
 @settings(derandomize=True, deadline=None)
 @given(tables)
 def test_the_matching_is_the_likeliest_of_all(log_odds):
-    pairs = apart(log_odds)
+    pairs, holders = assign(log_odds)
     assert len({pair.person for pair in pairs}) == len({pair.phone for pair in pairs}) == len(pairs)
     weight = math.exp(sum(log_odds[pair.person, pair.phone] for pair in pairs))
     assert weight == approx(max(weight for _, weight in every_matching(log_odds)))
-    assert all(0 < pair.p <= pair.p_place <= 1 for pair in pairs)
+    assert all(0 < pair.p <= total <= 1 + 1e-9 for pair, total in zip(pairs, holders.sum(axis=1), strict=True))
 
 
 def test_confident_chances_agree_with_a_sum_over_every_matching():
     rng, errors = np.random.default_rng(0), []
     for _ in range(300):
         log_odds = rng.normal(-2, 5, (4, 4))
-        matchings = list(every_matching(log_odds))
-        for person, phone, p, _ in apart(log_odds):
-            exact = sum(w for pairs, w in matchings if (person, phone) in pairs) / sum(w for _, w in matchings)
+        exact = np.zeros((4, 4))
+        for pairs, weight in every_matching(log_odds):
+            for pair in pairs:
+                exact[pair] += weight
+        exact /= sum(weight for _, weight in every_matching(log_odds))
+        for (person, phone, p), holders in zip(*assign(log_odds), strict=True):
+            assert holders[person] == approx(p)
             if p > 0.8:
-                errors.append(abs(p - exact))
+                errors.append(np.abs(holders - exact[:, phone]).max())
     assert len(errors) > 300
     assert np.mean(errors) < 0.01
     assert np.percentile(errors, 95) < 0.05
 
 
-def test_companions_are_an_even_chance_but_their_place_is_sure():
-    for log_odds in ([[15, 15], [15, 15]], [[15], [15]]):
-        assert apart(log_odds)[0][2:] == approx((0.5, 0.5), abs=1e-3)
-        assert assign(np.array(log_odds, float), np.ones((2, 2), bool))[0][2:] == approx((0.5, 1), abs=1e-3)
+@pytest.mark.parametrize(("people", "phones"), [(2, 1), (2, 2), (3, 1), (3, 2), (3, 3)])
+def test_companions_are_not_told_apart_but_one_of_them_has_the_phone(people, phones):
+    holders = assign(np.full((people, phones), 15.0)).holders
+    assert holders.sum(axis=1) == approx(np.ones(phones), abs=1e-3)
+    assert holders.max() < 0.501
 
 
 def test_poor_and_non_finite_evidence_matches_nobody():
-    assert apart([[-0.1, np.nan], [np.inf, -3]]) == []
+    assert assign(np.array([[-0.1, np.nan], [np.inf, -3]])).pairs == []

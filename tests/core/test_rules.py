@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from support.scenes import WARM_UP, T, alerts, devices, path, run, scripted, with_message
+from support.scenes import WARM_UP, T, alerts, devices, path, run, scripted, share_matched, with_message
 from vitag_edge.config import Config
 from vitag_edge.protocol import Receipt, WhyAnswer
-from vitag_edge.site import Approach, Cross, Dwell, Enter, Exposure
+from vitag_edge.site import Approach, Cross, Dwell, Enter, Exposure, Zone
 from vitag_tools.replay import open_pipeline, replay
 from vitag_tools.simulator.crowds import Walker
 from vitag_tools.simulator.scenes import START_S
@@ -72,6 +72,23 @@ def test_a_bystander_in_the_zone_alerts_nobody():
     holder = Walker(path(*WARM_UP, (24, -8 + 10j), (31, -4 + 14j)), True)
     bystander = Walker(path((0, 14 + 13j), (12, 6 + 7j), (21, -2 + 7j), (31, 6 + 12j)), False)
     assert alerts(run(scripted([holder, bystander], 31).messages)[0]) == []
+
+
+@pytest.mark.parametrize(("rule", "inside_at_s"), [(RULES[0], 22.5), (RULES[3], 21.4)], ids=["enter", "approach"])
+def test_a_phone_is_alerted_if_all_who_might_hold_it_are_concerned(rule, inside_at_s):
+    """Two people 1.7 m apart mirror each other about the pole's axis, so the phone fits both."""
+    ahead = path((0, 11j), (6, 11j), (9, 14j), (17.5, 14j), (27, 4.5j))
+
+    def sent(zone):
+        walkers = [Walker(ahead - 0.85, True), Walker(ahead + 0.85, False)]
+        scene = scripted(walkers, 27, rules=[rule], zones=[Zone("crossing", zone)])
+        published, _ = run(scene.messages)
+        assert share_matched(published, devices(scene)[0], 0, 24) < 0.1
+        return [at_s for at_s, _, _ in alerts(published)]
+
+    assert sent([(-3, 5), (3, 5), (3, 9), (-3, 9)]) == [approx(inside_at_s, abs=0.8)]
+    for edge in (-3, 3):  # over one of the two
+        assert sent([(edge, 5), (edge / 10, 5), (edge / 10, 9), (edge, 9)]) == []
 
 
 def test_a_phone_that_leaves_is_not_alerted_or_remembered(through):

@@ -39,7 +39,7 @@ def test_the_reference_is_the_overlap_of_the_two_densities():
 
 @pytest.mark.parametrize(("people", "phones"), SIZES)
 def test_numpy_matches_the_reference(people, phones):
-    _, seen, observed = fixed_inputs(people, phones)
+    _, _, seen, observed = fixed_inputs(people, phones)
     prediction = np.random.default_rng(1).uniform(-0.2, 3, (WINDOW_FRAMES, people, 2 * C)).astype(np.float32)
     prediction[~seen] = np.nan
     found = bhattacharyya(prediction, seen, observed)
@@ -60,7 +60,7 @@ def test_the_kernel_matches_the_reference(gpu, model, tmp_path):
         # Largest first, so that a later size would show anything left over from it.
         for people, phones in [(MAX_PEOPLE, MAX_PHONES), *SIZES]:
             inputs = fixed_inputs(people, phones)
-            prediction, cost = inputs.through(backend)
+            prediction, _, cost = inputs.through(backend)
             assert cost.shape == (people, phones, C)
             expected = reference(prediction, inputs.seen, inputs.phones)
             np.testing.assert_allclose(cost, expected, rtol=1e-4, atol=1e-5, equal_nan=False)

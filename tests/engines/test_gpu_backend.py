@@ -13,7 +13,7 @@ import pytest
 
 from vitag_edge.limits import MAX_PEOPLE, MAX_PHONES
 from vitag_engines.agreement import fixed_inputs
-from vitag_engines.backend import Observed
+from vitag_engines.backend import TO_CAMERA, TO_PHONE, Observed
 from vitag_engines.errors import UserError
 from vitag_engines.gpu import cache, device, kernel
 from vitag_engines.gpu.translator import MAX_BATCH
@@ -21,13 +21,15 @@ from vitag_engines.gpu.translator import MAX_BATCH
 
 def assert_same(found, expected):
     np.testing.assert_allclose(found.prediction, expected.prediction, rtol=1e-5, atol=1e-6, equal_nan=False)
+    np.testing.assert_allclose(found.whereabouts, expected.whereabouts, rtol=1e-5, atol=1e-6, equal_nan=False)
     np.testing.assert_allclose(found.cost, expected.cost, rtol=1e-3, atol=1e-4, equal_nan=False)
 
 
-def edited(model, edit):
-    graph = onnx.load_from_string(model.onnx)
-    edit(graph)
-    return replace(model, onnx=graph.SerializeToString())
+def edited(model, edit, paths=(TO_PHONE, TO_CAMERA)):
+    graphs = {path: onnx.load_from_string(model.graphs[path]) for path in paths}
+    for graph in graphs.values():
+        edit(graph)
+    return replace(model, graphs=model.graphs | {path: graph.SerializeToString() for path, graph in graphs.items()})
 
 
 def test_the_buffers_hold_all_that_the_core_accepts():
@@ -61,8 +63,8 @@ def test_a_frame_waits_once_and_allocates_nothing(gpu, choose):
         fixed_inputs(*size).through(backend)
         calls = gpu.calls[before:]
         assert [name for name, *_ in calls] == [
-            *("memcpy_htod_async", "execute", "memcpy_htod_async", "launch"),
-            *("memcpy_dtoh_async", "memcpy_dtoh_async", "synchronize"),
+            *("memcpy_htod_async", "execute", "memcpy_htod_async", "execute", "memcpy_htod_async", "launch"),
+            *("memcpy_dtoh_async", "memcpy_dtoh_async", "memcpy_dtoh_async", "synchronize"),
         ]
         assert len({stream for _, stream in calls}) == 1
 
@@ -111,6 +113,7 @@ def test_auto_takes_the_gpu_where_there_is_one(choose, monkeypatch, tmp_path, je
         ("launch_fails", "unspecified launch failure"),
         ("nan", "NaN"),
         ("wrong_prediction", "translator differs"),
+        ("wrong_whereabouts", "locator differs"),
         ("wrong_cost", "cost kernel differs"),
     ],
 )
@@ -136,26 +139,27 @@ def test_the_frame_on_which_the_gpu_fails_is_answered_by_the_cpu(gpu, choose, cp
     assert cause in backend.problem
 
 
-def test_a_model_that_gives_nan_is_refused(choose, model):
+@pytest.mark.parametrize("path", [TO_PHONE, TO_CAMERA])
+def test_a_model_that_gives_nan_is_refused(choose, model, path):
     def poison(graph):
         for weights in graph.graph.initializer:
             if weights.data_type == onnx.TensorProto.FLOAT:
                 weights.CopyFrom(onnx.numpy_helper.from_array(np.full(weights.dims, np.nan, np.float32), weights.name))
 
     with pytest.raises(UserError, match="NaN"):
-        choose(edited(model, poison), backend="cpu")
+        choose(edited(model, poison, [path]), backend="cpu")
 
 
 def test_a_graph_that_does_not_run_is_refused(choose, model):
     with pytest.raises(UserError, match="does not run here"):
-        choose(replace(model, onnx=model.onnx[:1000]), backend="cpu")
+        choose(replace(model, graphs={path: graph[:1000] for path, graph in model.graphs.items()}), backend="cpu")
 
 
 def test_a_second_start_compiles_nothing_and_needs_no_nvcc(gpu, choose, monkeypatch, tmp_path):
     choose()
     monkeypatch.setattr(kernel, "find_nvcc", lambda: None)
     assert choose().problem is None
-    assert (gpu.count("build"), gpu.count("nvcc")) == (1, 1)
+    assert (gpu.count("build"), gpu.count("nvcc")) == (2, 1)
     assert "nvcc is neither on PATH" in choose(cache_dir=tmp_path / "empty").problem
 
 
@@ -172,7 +176,7 @@ def test_whatever_an_engine_depends_on_is_in_its_key_and_old_ones_go(gpu, choose
     for count, (machine, settings) in enumerate(starts, 1):
         gpu.set(**machine)
         assert choose(**settings).problem is None
-        assert gpu.count("build") == gpu.count("deserialize") == count  # no stale engine was even tried
+        assert gpu.count("build") == gpu.count("deserialize") == 2 * count  # no stale engine was even tried
     assert [call[1] for call in gpu.calls if call[0] == "nvcc"] == ["sm_87", "sm_110"]
     assert len(list((tmp_path / "cache").glob("engine-*"))) == cache.KEPT
 
@@ -187,18 +191,17 @@ def test_damaged_files_are_rebuilt(gpu, choose, tmp_path, damage):
     for path in (tmp_path / "cache").iterdir():
         path.write_bytes(damage(path.read_bytes()))
     assert [choose().problem, choose().problem] == [None, None]
-    assert (gpu.count("build"), gpu.count("nvcc")) == (2, 2)
+    assert (gpu.count("build"), gpu.count("nvcc")) == (4, 2)
 
 
 def test_an_intact_engine_that_tensorrt_refuses_is_rebuilt(gpu, choose, tmp_path):
     choose()
-    [old] = (tmp_path / "cache").glob("engine-*")
+    old = set((tmp_path / "cache").glob("engine-*"))
     gpu.set(tensorrt="8.6.2")
     choose()
-    [new] = set((tmp_path / "cache").glob("engine-*")) - {old}
-    old.replace(new)
+    min(old).replace(min(set((tmp_path / "cache").glob("engine-*")) - old))
     assert choose().problem is None
-    assert gpu.count("build") == 3
+    assert gpu.count("build") == 5
 
 
 def test_a_full_disk_leaves_no_half_file_and_the_gpu_still_runs(choose, monkeypatch, tmp_path):
@@ -226,9 +229,9 @@ def vitag(tmp_path, *arguments):
 def test_engine_build_fills_the_cache_that_the_daemon_reads(gpu, choose, tmp_path):
     result = vitag(tmp_path, "engine", "build")
     assert result.returncode == 0, result.stderr
-    assert "Built the kernel and the engine for Orin (sm_87), TensorRT 10.3.0" in result.stdout
+    assert "Built for Orin (sm_87), TensorRT 10.3.0" in result.stdout
     assert choose().name == "gpu"
-    assert (gpu.count("build"), gpu.count("nvcc")) == (1, 1)
+    assert (gpu.count("build"), gpu.count("nvcc")) == (2, 1)
 
 
 def test_engine_build_fails_in_one_line(gpu, tmp_path):

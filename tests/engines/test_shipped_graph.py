@@ -1,24 +1,29 @@
-"""The shipped graph keeps to what TensorRT 8.6, the oldest on a supported JetPack, can import."""
+"""The shipped graphs keep to what TensorRT 8.6, the oldest on a supported JetPack, can import."""
 
 import onnx
 import pytest
 
-from vitag_engines.backend import CAMERA_FEATURES, CHANNELS, INPUT_NAME, OUTPUT_NAME, WINDOW_FRAMES
+from vitag_engines.backend import TO_CAMERA, TO_PHONE
 
 # Some of those that onnx-tensorrt's support matrix has listed since 8.4. Look an operator up there before adding it.
 OPERATORS = {
     *("Abs", "Add", "Div", "Exp", "Log", "Max", "Min", "Mul", "Neg", "Pow", "Sqrt", "Sub"),
-    *("Clip", "Elu", "Erf", "LeakyRelu", "Relu", "Sigmoid", "Softplus", "Tanh"),
+    *("Clip", "Elu", "Erf", "LeakyRelu", "LogSoftmax", "Relu", "Sigmoid", "Softplus", "Tanh"),
     *("BatchNormalization", "Conv", "Gemm", "LSTM", "MatMul", "ReduceMean", "ReduceSum"),
     *("Cast", "Concat", "Constant", "ConstantOfShape", "Expand", "Gather", "Identity", "Reshape", "Shape"),
     *("Slice", "Split", "Squeeze", "Transpose", "Unsqueeze"),
 }
-CONSTANT_INPUTS = {"Conv": 1, "Slice": 3, "Squeeze": 1, "Unsqueeze": 1}  # weights or axes
+CONSTANT_INPUTS = {"Conv": 1, "Slice": 3, "Split": 1, "Squeeze": 1, "Unsqueeze": 1}  # weights or axes
+
+
+@pytest.fixture(scope="module", params=[TO_PHONE, TO_CAMERA], ids=lambda path: path.output)
+def path(request):
+    return request.param
 
 
 @pytest.fixture(scope="module")
-def shipped(model):
-    shipped = onnx.load_from_string(model.onnx)
+def shipped(model, path):
+    shipped = onnx.load_from_string(model.graphs[path])
     onnx.checker.check_model(shipped, full_check=True)
     return shipped
 
@@ -48,11 +53,11 @@ def test_the_lstms_are_time_major_and_plain(shipped):
         assert not any(lstm.input[7:]), "peepholes"
 
 
-def test_only_the_batch_is_dynamic(shipped):
+def test_only_the_batch_is_dynamic(shipped, path):
     def describe(value):
         tensor = value.type.tensor_type
-        return value.name, tensor.elem_type, [dim.dim_value or None for dim in tensor.shape.dim]
+        return value.name, tensor.elem_type, tuple(dim.dim_value or None for dim in tensor.shape.dim)
 
     float32 = onnx.TensorProto.FLOAT
-    assert [*map(describe, shipped.graph.input)] == [(INPUT_NAME, float32, [WINDOW_FRAMES, None, len(CAMERA_FEATURES)])]
-    assert [*map(describe, shipped.graph.output)] == [(OUTPUT_NAME, float32, [WINDOW_FRAMES, None, 2 * len(CHANNELS)])]
+    assert [*map(describe, shipped.graph.input)] == [(path.input, float32, path.input_shape(None))]
+    assert [*map(describe, shipped.graph.output)] == [(path.output, float32, path.output_shape(None))]

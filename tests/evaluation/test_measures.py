@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from vitag_tools.evaluation.estimates import first_match_s, idp, never_matched, share
+from vitag_tools.evaluation.estimates import first_match_s, idp, never_matched, recall_at, share
 from vitag_tools.evaluation.measures import count_idp, count_waits, first_match_delays_s, held
 from vitag_tools.evaluation.results import Result
 
@@ -84,3 +84,16 @@ def test_the_interval_comes_from_scenes_and_not_from_frames():
 
 def test_idp_is_a_mean_of_scenes_whatever_their_size():
     assert idp([result("a", rows=1000, rows_right=1000), result("b", rows=10, rows_right=5)]).value == 75.0
+
+
+def test_recall_at_equal_precision_takes_the_lowest_threshold_that_reaches_it():
+    def scene(*bands):
+        by_p = {band: {"pairs": pairs, "right": right} for band, (pairs, right) in enumerate(bands)}
+        return Result("row", "", "room", "", {"holders": 200}, by_p=by_p)
+
+    # From the top band down: 100 of 100 right, 149 of 150, then 169 of 200.
+    bold, timid = scene((50, 20), (50, 49), (100, 100)), scene((100, 50), (80, 80))
+    assert [recall_at(precision, [bold]).value for precision in (100, 98, 80)] == [50, 74.5, 84.5]
+    # The scenes differ widely, but one system is 10 points behind in each, and the interval knows it.
+    gap = recall_at(98, [timid, scene((0, 0), (20, 20))], less=[scene((100, 100)), scene((40, 40))])
+    assert (gap.value, gap.interval) == (-10, (-10, -10))

@@ -1,3 +1,4 @@
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -5,18 +6,24 @@ import pytest
 import torch
 
 from support.daemon import vitag
+from vitag_edge.config import Config, Engine
 from vitag_edge.matching.clues import CLUES
 from vitag_edge.matching.evidence import MAX_LOG_ODDS, Evidence
+from vitag_engines.backend import GUESSES, TO_PHONE, WHEREABOUTS
 from vitag_engines.cpu import CpuBackend
 from vitag_engines.model import SHIPPED, load_model
 from vitag_tools.labelled import labels_of
+from vitag_tools.replay import replay
+from vitag_tools.scoring import figures, tally
 from vitag_tools.simulator.scenes import simulate
 from vitag_tools.training.curriculum import Recipe
 from vitag_tools.training.evidence import EvidenceNetwork
-from vitag_tools.training.examples import sense, true_pairs
+from vitag_tools.training.examples import sense, true_examples
+from vitag_tools.training.locator import Locator
 from vitag_tools.training.recipe import load_weights
 from vitag_tools.training.translator import XTranslator
 
+VERSION_1 = Path(__file__).with_name("model-v1")
 BRIEF = ["--translator-steps", 20, "--evidence-steps", 5]
 
 
@@ -31,25 +38,50 @@ def trained(folder, *options):
     return load_model(folder)
 
 
-def test_the_pole_computes_what_training_does(room):
-    model, translator, network = load_model(), XTranslator(), EvidenceNetwork()
-    load_weights(translator, "translator", model)
-    load_weights(network, "evidence", model)
-    camera = next(true_pairs(sense(room)))[0]
-    expected = translator(torch.from_numpy(camera)).detach()
-    np.testing.assert_allclose(CpuBackend(model).translate(camera), expected, atol=1e-4)
+def examples_of(scene):
+    return [
+        runs[0]._make(np.concatenate(column, axis=1) for column in zip(*runs, strict=True))
+        for runs in true_examples(sense(scene))
+    ]
 
+
+def assert_weighs_alike(model, network):
     clues = np.random.default_rng(0).uniform(0, 1, (2, 40, len(CLUES))).astype(np.float32)
     evidence, window = Evidence(model.weights), SimpleNamespace(serials=[1, 2], phone_serials=[1], slid=True)
     stepwise = np.hstack([evidence.weigh(window, clues[:, step, None]) for step in range(40)])
-    expected = network(torch.from_numpy(clues.reshape(80, -1)), [40, 40]).detach().clip(-MAX_LOG_ODDS, MAX_LOG_ODDS)
-    np.testing.assert_allclose(stepwise.ravel(), expected, atol=1e-3)
+    expected = network(torch.from_numpy(clues.reshape(80, -1)[:, : network.read.in_features]), [40, 40]).detach()
+    np.testing.assert_allclose(stepwise.ravel(), expected.clip(-MAX_LOG_ODDS, MAX_LOG_ODDS), atol=1e-3)
+
+
+def test_the_pole_computes_what_training_does(room):
+    model, (windows, trails) = load_model(), examples_of(room)
+    prediction, whereabouts = CpuBackend(model).translate(windows.camera, trails.trails)
+    translator, locator = load_weights(XTranslator(), "translator", model), load_weights(Locator(), "locator", model)
+    np.testing.assert_allclose(prediction, translator(torch.from_numpy(windows.camera)).detach(), atol=1e-4)
+    np.testing.assert_allclose(whereabouts, locator(torch.from_numpy(trails.trails)).detach(), atol=1e-4)
+    assert_weighs_alike(model, load_weights(EvidenceNetwork(), "evidence", model))
+
+
+def test_a_version_1_model_opens_whole_and_weighs_as_it_did(room, tmp_path):
+    model, saved = load_model(VERSION_1), np.load(VERSION_1 / "weights.npz")
+    assert model.graphs[TO_PHONE] == (VERSION_1 / "translator.onnx").read_bytes()
+    assert all(np.array_equal(model.weights[name], saved[name]) for name in saved if name.startswith("translator"))
+    as_it_was = EvidenceNetwork()
+    as_it_was.read, as_it_was.lstm = torch.nn.Linear(46, 32), torch.nn.LSTM(32, 32)
+    assert_weighs_alike(model, load_weights(as_it_was, "evidence", SimpleNamespace(weights=saved)))
+
+    config = Config("sim", room.site, engine=Engine(model=str(VERSION_1)))
+    score = figures(tally(room.truth, replay(room.messages, config)))
+    assert score["precision"] > 99 and score["recall"] > 80
+
+    tuned = trained(tmp_path / "tuned", "--model", VERSION_1, "--scenes", 1)
+    assert tuned.weights["evidence.read.weight"][:, 46:].any()
 
 
 def test_a_seed_and_labelled_recordings_give_one_model(room, tmp_path):
     options = room.save(tmp_path, "room"), "--scenes", 0
     first, again = trained(tmp_path / "a", *options), trained(tmp_path / "b", *options)
-    assert first.onnx == again.onnx != load_model().onnx
+    assert first.graphs == again.graphs != load_model().graphs
     assert all(np.array_equal(weight, again.weights[name]) for name, weight in first.weights.items())
     assert "1 labelled recordings" in (tmp_path / "a/CARD.md").read_text()
     assert "not empty" in vitag("train", "--out", tmp_path / "a").stderr
@@ -59,12 +91,15 @@ def test_fine_tuning_on_unlabelled_recordings_fits_that_pole_better(room, tmp_pa
     labels_of(recording := room.save(tmp_path, "room")).unlink()
     assert "--fine-tune" in vitag("train", "--out", tmp_path / "model", recording).stderr
     tuned = trained(tmp_path / "model", recording, "--fine-tune", "--scenes", 1)
-    camera, phone = (np.concatenate(column, axis=1) for column in zip(*true_pairs(sense(room)), strict=True))
+    (camera, phone), (trails, seen) = examples_of(room)
 
-    def miss(model):
-        return np.nanmean(np.abs(CpuBackend(model).translate(camera)[..., : phone.shape[2]] - phone))
+    def misses(model):
+        prediction, whereabouts = CpuBackend(model).translate(camera, trails)
+        log_chance, *means = whereabouts[:-2].reshape(-1, GUESSES, trails.shape[1])[: 1 + len(WHEREABOUTS)]
+        expected = (np.exp(log_chance) * means).sum(axis=1)
+        return np.nanmean(np.abs(prediction[..., : phone.shape[2]] - phone)), np.abs(expected - seen[:-2]).mean()
 
-    assert miss(tuned) < miss(load_model())
+    assert all(np.less(misses(tuned), misses(load_model())))
 
 
 def test_the_shipped_model_is_small_and_its_card_gives_the_default_recipe():

@@ -17,6 +17,7 @@ from vitag_edge.limits import MAX_PHONES
 from vitag_edge.matching.matcher import Matching
 from vitag_edge.protocol import Alert, AlertData, Outgoing, Topic
 from vitag_edge.sensing.phone import Phone
+from vitag_engines.backend import Mask
 
 IN_SIGHT_S = 0.25  # a person's predicted place is good enough to act on for this long
 FRESH_FRAME_S = 1.0
@@ -55,9 +56,8 @@ class Alerter:
 
     def decide(self, matching: Matching, phones: Mapping[str, Phone], now_s: float) -> list[Outgoing]:
         self._matching, outgoing = matching, []
-        placements = _placements(matching)
         for key, watched in self._watches.items():
-            rule = watched.rule
+            rule, placements = watched.rule, _placements(matching, watched.concerned(matching.window))
             for device, occasion in watched.due(placements, now_s):
                 if (wait_s := self._quiet_until_s.get((device, key), now_s) - now_s) > 0:
                     if not occasion.excused:
@@ -123,7 +123,7 @@ class Alerter:
         return [Outgoing(str(Topic(self._pole, "alert", device)), alert, qos=1, expires_s=expires_s)]
 
 
-def _placements(matching: Matching) -> dict[str, Placement]:
+def _placements(matching: Matching, area: Mask | None = None) -> dict[str, Placement]:
     window = matching.window
     return {
         window.devices[phone]: Placement(
@@ -133,5 +133,6 @@ def _placements(matching: Matching) -> dict[str, Placement]:
             p_place,
             bool(window.unseen_s[person] < IN_SIGHT_S),
         )
-        for person, phone, _, p_place in matching.placed
+        for (person, phone, _), p_place in zip(matching.pairs, matching.p_place(area), strict=True)
+        if p_place >= matching.min_p
     }

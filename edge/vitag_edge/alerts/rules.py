@@ -9,7 +9,9 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 
+from vitag_edge.sensing.window import Vectors, Window
 from vitag_edge.site import AnyRule, Approach, Cross, Dwell, Enter, Exposure, Site, ZoneRule
+from vitag_engines.backend import Floats, Mask
 
 HYSTERESIS_M = 0.5  # a visit lasts until its person is this far out; a fix at 10 m is good to about 0.2 m
 LINE_MARGIN_M = 0.25  # a person is on one side of a line only when this far from it
@@ -62,6 +64,12 @@ class Watch:
         self.rule, self.zone = rule, zone
         self.occasions: dict[tuple[str, ...], Occasion] = {}  # by the devices concerned, the one to alert first
 
+    def concerned(self, window: Window) -> Mask | None:
+        """[N]: the people whom this rule's alert would suit. It need not matter which of them holds a phone."""
+        if self.zone is None:
+            return None
+        return shapely.distance(self.zone, shapely.points(window.place.real, window.place.imag)) < HYSTERESIS_M
+
     def due(self, placements: Placements, now_s: float) -> Iterator[tuple[str, Occasion]]:
         """The phones that this rule has yet to alert about an occasion."""
         for key in [key for key, occasion in self.occasions.items() if now_s - occasion.held_s > self.lapse_s]:
@@ -95,9 +103,15 @@ class ApproachWatch(Watch):
     rule: Approach
     wait_s = APPROACH_S
 
+    def concerned(self, window: Window) -> Mask:
+        return self._misses_m(window.place, window.velocity) < HYSTERESIS_M
+
+    def _misses_m(self, places: Vectors, velocities: Vectors) -> Floats:
+        ends = np.column_stack([places, places + velocities * self.rule.within_s])
+        return shapely.distance(self.zone, shapely.linestrings(ends.real, ends.imag))
+
     def _test(self, placements: Placements, now_s: float) -> Iterator[tuple[tuple[str, ...], bool, bool]]:
-        ends = np.array([(p.place, p.place + p.velocity * self.rule.within_s) for p in placements.values()])
-        misses_m = shapely.distance(self.zone, shapely.linestrings(ends.real, ends.imag))
+        misses_m = self._misses_m(*np.array([(p.place, p.velocity) for p in placements.values()]).T)
         outside_m = outside_by_m(self.zone, placements)
         for (device, placement), miss_m, out_m in zip(placements.items(), misses_m, outside_m, strict=True):
             heading_in = miss_m == 0 and out_m > 0 and abs(placement.velocity) > SLOWEST_APPROACH_M_S

@@ -11,18 +11,22 @@ from vitag_edge.sensing.scene import MATCHABLE_FOR_S
 
 def standings(matching: Matching | None, phones: Mapping[str, Phone], now_s: float) -> Iterator[tuple[str, str, str]]:
     """Device, reason and detail. `matching` is None when no frame is fresh."""
-    pairs = {matching.window.devices[pair.phone]: pair for pair in matching.pairs} if matching else {}
+    chances: dict[str, tuple[float, float]] = {}  # of the person, and of the place
+    if matching:
+        for pair, p_place in zip(matching.pairs, matching.p_place(), strict=True):
+            chances[matching.window.devices[pair.phone]] = pair.p, p_place
     for device, phone in phones.items():
+        p, p_place = chances.get(device, (0.0, 0.0))
         if now_s - phone.sampled_s > MATCHABLE_FOR_S:
             yield device, "stale", "its IMU samples are late or out of order, or its clock has stepped back"
         elif matching is None:
             yield device, "no_frames", "the camera is sending no fresh frames"
-        elif (pair := pairs.get(device)) and pair.p >= matching.min_p:
-            yield device, "matched", f"matched to a person in view, p = {pair.p:.2f}; any rule that applies follows"
-        elif pair and pair.p_place >= matching.min_p:
-            yield device, "matched", f"matched to one of a few people side by side, p = {pair.p_place:.2f}"
-        elif pair:
-            yield device, "ambiguous", f"one person fits best, but only with p = {pair.p:.2f}"
+        elif p >= matching.min_p:
+            yield device, "matched", f"matched to a person in view, p = {p:.2f}; any rule that applies follows"
+        elif p_place >= matching.min_p:
+            yield device, "matched", f"matched to one of a few people side by side, p = {p_place:.2f}"
+        elif device in chances:
+            yield device, "ambiguous", f"one person fits best, but only with p = {p:.2f}"
         elif now_s - phone.ranged_s > OLDEST_RANGE_S:
             yield device, "no_ranges", "no FTM ranges arrive, and its motion alone fits nobody in view"
         else:

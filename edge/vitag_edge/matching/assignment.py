@@ -7,20 +7,22 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from vitag_engines.backend import Floats, Mask
+from vitag_engines.backend import Floats
 
 
 class Pair(NamedTuple):
     person: int
     phone: int
     p: float
-    p_place: float  # that the phone is with this person or with someone right beside them
 
 
-def assign(log_odds: Floats, beside: Mask) -> list[Pair]:
+class Assignment(NamedTuple):
+    pairs: list[Pair]
+    holders: Floats  # [pairs, people]: the chance that each person has the pair's phone. The rest is nobody in view.
+
+
+def assign(log_odds: Floats) -> Assignment:
     """The likeliest matching of [people, phones], and for each pair the chance that it is right.
-
-    `beside` is [people, people]: who stands so near whom that an alert would be right for either.
 
     A matching's weight is the product of its pairs' odds. Each other way to explain a pair is a cycle: its
     person takes another pair's phone, whose person takes another's, and so on back. An extra node stands for
@@ -46,6 +48,7 @@ def assign(log_odds: Floats, beside: Mask) -> list[Pair]:
     to_pairs = (moves + moves @ moves + np.outer(leaves, filled)) * moves.T
     to_spares = leaves + moves @ leaves
     total = 1 + to_pairs.sum(axis=1) + to_spares * filled
-    near = 1 + (to_pairs * beside[people][:, people]).sum(axis=1) + to_spares * (takers * beside[:, people]).sum(axis=0)
-    columns = people, phones, 1 / total, near / total
-    return [Pair(*row) for row in zip(*(column.tolist() for column in columns), strict=True)]
+    holders = to_spares[:, None] * takers.T
+    holders[:, people] = to_pairs + np.eye(len(people))
+    pairs = [Pair(*row) for row in zip(people.tolist(), phones.tolist(), (1 / total).tolist(), strict=True)]
+    return Assignment(pairs, holders / total[:, None])

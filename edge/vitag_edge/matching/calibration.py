@@ -72,7 +72,7 @@ class Calibration:
 
     def learn(self, window: Window, prediction: Floats, pairs: list[Pair]) -> None:
         frame, streams = SETTLED_FRAME, window.streams
-        for person, phone, p, _ in pairs:
+        for person, phone, p in pairs:
             if p < SURE or not window.slid or not window.camera[frame, person, 0]:
                 continue
             ballot = self._ballot(window.devices[phone])

@@ -23,9 +23,11 @@ from vitag_edge.matching.channels import (
 )
 from vitag_edge.matching.pairs import PairMemory
 from vitag_edge.matching.trail import best_misfit, misfit
-from vitag_edge.sensing.window import TRAIL_S, Vectors, Window
+from vitag_edge.matching.translation import Translation
+from vitag_edge.matching.whereabouts import WHEREABOUTS_CLUES, whereabouts_clues
+from vitag_edge.sensing.window import Vectors, Window
 from vitag_edge.site import PHONE_HEIGHT_M
-from vitag_engines.backend import WINDOW_FRAMES, Comparison, Floats, Mask, Observed
+from vitag_engines.backend import TRAIL_S, WINDOW_FRAMES, Floats, Mask, Observed
 
 COST_CLUES = ("turn_cost", "bounce_cost", "cadence_cost", "course_cost", "range_cost")
 LEAN_CLUES = (
@@ -56,7 +58,12 @@ PERSON_CLUES = (
 )
 PHONE_CLUES = ("bounce", "phone_turning", "handling", "screen_up", "compass", "trail_known", "trail_rough", "has_imu")
 POLE_CLUES = ("offset_known", "step", "people", "phones")
-CLUES = COST_CLUES + LEAN_CLUES + CARRY_CLUES + TRAIL_CLUES + PERSON_CLUES + PHONE_CLUES + POLE_CLUES
+# Saved models depend on this order. Those of version 1 end before the whereabouts.
+CLUES = (
+    *(COST_CLUES + LEAN_CLUES + CARRY_CLUES + TRAIL_CLUES),
+    *(PERSON_CLUES + PHONE_CLUES + POLE_CLUES),
+    *WHEREABOUTS_CLUES,
+)
 
 CARRY_SPANS_S = np.array([2.0, 10.0], np.float32)
 USUAL_SPEED_M_S = 1.15
@@ -67,9 +74,9 @@ class ClueFinder:
         # Running sums: the carrying angle's phasor and its weight over each span, then walking speed and its weight.
         self._memory = PairMemory(6, np.complex64)
 
-    def find(self, window: Window, phones: Observed, comparison: Comparison, ftm_offset_m: float | None) -> Floats:
+    def find(self, window: Window, translation: Translation) -> Floats:
         """[N, M, CLUES]"""
-        prediction, cost = comparison
+        phones, compass, (prediction, whereabouts, cost), ftm_offset_m = translation
         seen = window.seen.astype(np.float32)
         course = predicted_course(prediction) * seen
         carry_clues, pace = self._carry(window, course)
@@ -86,6 +93,7 @@ class ClueFinder:
             np.array(
                 [ftm_offset_m is not None, step, *(math.log(min(max(size, 1), 24)) / 2 for size in cost.shape[:2])]
             ),
+            whereabouts_clues(window, course[-1], compass, whereabouts),
         )
         clues, start = np.empty((*cost.shape[:2], len(CLUES)), np.float32), 0
         for group in groups:

@@ -8,17 +8,20 @@ import numpy as np
 
 from vitag_edge.matching.assignment import Pair, assign
 from vitag_edge.matching.calibration import Calibration, Learned
-from vitag_edge.matching.channels import observe
 from vitag_edge.matching.clues import ClueFinder
 from vitag_edge.matching.evidence import Evidence
-from vitag_edge.protocol import Match, Refused
+from vitag_edge.matching.translation import translate
+from vitag_edge.protocol import Match
 from vitag_edge.sensing.window import Window
 from vitag_edge.site import Site
 from vitag_edge.stages import StageTimer
-from vitag_engines.backend import Backend, Floats, Observed
+from vitag_engines.backend import Backend, Floats, Mask, Observed
 from vitag_engines.model import Model
 
 BESIDE_M = 1.2
+# The evidence network is trained with every other pair known, so alone it is too sure. This share of its log odds
+# makes p honest on simulated scenes that it was not trained on.
+CAUTION = 0.8
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,7 @@ class Matching:
     prediction: Floats
     log_odds: Floats  # [N, M]
     pairs: list[Pair]  # the likeliest matching, however unsure
+    holders: Floats  # [pairs, N]: the chance that each person has the pair's phone
     min_p: float
 
     @property
@@ -36,18 +40,24 @@ class Matching:
         return [pair for pair in self.pairs if pair.p >= self.min_p]
 
     @property
-    def placed(self) -> list[Pair]:
-        """Sure of the place, if not of which companion holds the phone. That is enough for an alert."""
-        return [pair for pair in self.pairs if pair.p_place >= self.min_p]
-
-    @property
     def matches(self) -> list[Match]:
         window = self.window
         return [
             Match(window.tracks[person], window.devices[phone], round(p, 3))
-            for person, phone, p, _ in self.confident
+            for person, phone, p in self.confident
             if window.unseen_s[person] == 0
         ]
+
+    def p_place(self, area: Mask | None = None) -> list[float]:
+        """For each pair, the chance that the phone is where its person is, whoever holds it.
+
+        That means with them or someone right beside them, or with anyone who shares the `area` [N] with them.
+        """
+        people, place = [pair.person for pair in self.pairs], self.window.place
+        there = np.abs(place[people, None] - place) < BESIDE_M
+        if area is not None:
+            there |= area[people, None] & area
+        return np.minimum((self.holders * there).sum(axis=1), 1).tolist()
 
 
 class Matcher:
@@ -58,17 +68,12 @@ class Matcher:
         self._evidence = Evidence(model.weights)
 
     def match(self, window: Window, min_p: float) -> Matching:
-        offset_m = self.calibration.ftm_offset_m
-        with self._stage("translate"):
-            translation = self._backend.translate(window.camera)
-        with self._stage("cost"):
-            phones = observe(window.streams, offset_m, self.calibration.heading_deg)
-            comparison = self._backend.cost(translation, window.seen, phones)
-        if not np.isfinite(comparison.prediction.sum() + comparison.cost.sum()):
-            raise Refused("not_finite")  # before it can reach any pair's memory
+        calibration = self.calibration
+        translation = translate(self._backend, window, calibration.ftm_offset_m, calibration.heading_deg, self._stage)
+        prediction = translation.comparison.prediction
         with self._stage("evidence"):
-            log_odds = self._evidence.weigh(window, self._clues.find(window, phones, comparison, offset_m))
+            log_odds = CAUTION * self._evidence.weigh(window, self._clues.find(window, translation))
         with self._stage("assign"):
-            pairs = assign(log_odds, np.abs(window.place[:, None] - window.place) < BESIDE_M)
-            self.calibration.learn(window, comparison.prediction, pairs)
-        return Matching(window, phones, comparison.prediction, log_odds, pairs, min_p)
+            pairs, holders = assign(log_odds)
+            calibration.learn(window, prediction, pairs)
+        return Matching(window, translation.phones, prediction, log_odds, pairs, holders, min_p)

@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from vitag_edge.sensing.window import TRAIL_S, Vectors
-from vitag_engines.backend import Floats
+from vitag_edge.sensing.window import Vectors
+from vitag_engines.backend import TRAIL_S, Floats
 
 _AGES_S = np.arange(TRAIL_S, dtype=np.float32) + 0.5
 _SPREAD_M = 0.7 + 0.06 * _AGES_S  # dead reckoning drifts

@@ -12,11 +12,10 @@ from vitag_edge.sensing.motion import Motion
 from vitag_edge.sensing.people import People
 from vitag_edge.sensing.phone import HISTORY_TICKS, TICK_S, Phone
 from vitag_edge.site import PHONE_HEIGHT_M, AccessPoint
-from vitag_engines.backend import Floats, Mask
+from vitag_engines.backend import TRAIL_S, Floats, Mask
 
 Vectors = NDArray[np.complexfloating]  # on the ground, as x + iy
 
-TRAIL_S = 18
 TICKS_PER_S = round(1 / TICK_S)
 MOTION = {name: index for index, name in enumerate(Motion._fields)}
 
@@ -30,7 +29,9 @@ class Streams:
     range_m: Floats  # [K, M] as measured, in the one frame nearest to each measurement
     range_std_m: Floats
     trail_s: Vectors  # [M, TRAIL_S]: where it was in each past second, newest first, in seconds of walking from here
-    trail_range_m: Floats  # [M, TRAIL_S]
+    trail_motion: Floats  # [M, TRAIL_S, the fields of Motion]
+    trail_range_m: Floats  # [M, TRAIL_S]: the mean of each second's ranges
+    trail_range_count: Floats
 
     def __getitem__(self, field: str) -> Floats:
         return self.motion[..., MOTION[field]]
@@ -95,5 +96,7 @@ def align(phones: Sequence[Phone], frames_s: Sequence[float]) -> Streams:
         range_m=ranges[:, ages, 0].T.astype(np.float32),
         range_std_m=ranges[:, ages, 1].T.astype(np.float32),
         trail_s=(past[..., MOTION["walked_x_s"]] + 1j * past[..., MOTION["walked_y_s"]] - here[:, None]).astype("c8"),
+        trail_motion=past.astype(np.float32),
         trail_range_m=(totals_m / np.where(counts, counts, np.nan)).astype(np.float32),
+        trail_range_count=counts.astype(np.float32),
     )

@@ -1,4 +1,4 @@
-"""One frame on the GPU: two uploads, the engine, the kernel and two downloads on one stream, then one wait."""
+"""One frame on the GPU: the uploads, both engines, the kernel and the downloads on one stream, then one wait."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from vitag_engines.backend import CAMERA_FEATURES, CHANNELS, WINDOW_FRAMES, Comparison, Floats, Mask, Observed
+from vitag_engines.backend import CHANNELS, TO_CAMERA, TO_PHONE, WINDOW_FRAMES, Comparison, Floats, Mask, Observed
 from vitag_engines.gpu.buffers import Buffer
 from vitag_engines.gpu.cache import Cache
 from vitag_engines.gpu.device import Device
@@ -23,12 +23,11 @@ class Resources:
     def __init__(self, device: Device, cache: Cache, model: Model, precision: str) -> None:
         rows, channels = WINDOW_FRAMES * MAX_BATCH, len(CHANNELS)
         self.stream = device.cuda.Stream()
-        self.camera = Buffer(device.cuda, self.stream, 4 * rows * len(CAMERA_FEATURES))
-        self.prediction = Buffer(device.cuda, self.stream, 4 * rows * 2 * channels)
         self.observed = Buffer(device.cuda, self.stream, (4 + 4 + 1) * rows * channels + rows)
         self.cost = Buffer(device.cuda, self.stream, 4 * MAX_BATCH * MAX_BATCH * channels)
         self.kernel = CostKernel(device, cache)
-        self.translator = Translator(device, cache, model, precision, self.camera.address, self.prediction.address)
+        self.to_phone = Translator(device, self.stream, cache, TO_PHONE, model.graphs[TO_PHONE], precision)
+        self.to_camera = Translator(device, self.stream, cache, TO_CAMERA, model.graphs[TO_CAMERA], precision)
 
 
 class GpuBackend:
@@ -45,31 +44,30 @@ class GpuBackend:
                 traceback.clear_frames(error.__traceback__)  # frees the half that was made, while CUDA still can
                 raise
 
-    def translate(self, camera: Floats) -> int:
-        """The prediction stays on the device, for the next `cost`. What comes back is the number of people."""
-        people = _within_limit(camera.shape[1], "people")
-        if people:
-            with self.device.current():
-                self.resources.camera.upload(np.asarray(camera, np.float32))
-                self.resources.translator.launch(self.resources.stream, people)
-        return people
+    def translate(self, camera: Floats, trails: Floats) -> tuple[int, int]:
+        """The answers stay on the device, for the next `cost`. What comes back is the number of people and phones."""
+        counts = _within_limit(camera.shape[1], "people"), _within_limit(trails.shape[1], "phones")
+        with self.device.current():
+            self.resources.to_phone.launch(camera)
+            self.resources.to_camera.launch(trails)
+        return counts
 
-    def cost(self, translation: int, seen: Mask, phones: Observed) -> Comparison:
-        people, count = translation, _within_limit(phones.mean.shape[1], "phones")
-        gpu = self.resources
+    def cost(self, translation: tuple[int, int], seen: Mask, phones: Observed) -> Comparison:
+        (people, count), gpu = translation, self.resources
         with self.device.current():
             mean, spread = np.asarray(phones.mean, np.float32), np.asarray(phones.spread, np.float32)
             if people and count:
                 observed = gpu.observed.upload(mean, spread, phones.valid, seen)
-                gpu.kernel.launch(gpu.stream, [gpu.prediction.address, *observed, gpu.cost.address], people, count)
-            prediction = gpu.prediction.download(WINDOW_FRAMES, people, 2 * len(CHANNELS))
+                gpu.kernel.launch(gpu.stream, [gpu.to_phone.output.address, *observed, gpu.cost.address], people, count)
+            answers = gpu.to_phone.download(people), gpu.to_camera.download(count)
             cost = gpu.cost.download(people, count, len(CHANNELS))
             gpu.stream.synchronize()
-        return Comparison(prediction.copy(), cost.copy())  # the next frame writes over the pinned memory
+        return Comparison(*map(np.copy, (*answers, cost)))  # the next frame writes over the pinned memory
 
     def close(self) -> None:
         with self.device.current():
-            self.resources.translator.close()
+            self.resources.to_phone.close()
+            self.resources.to_camera.close()
             vars(self.resources).clear()  # a traceback may still hold the object itself
 
 

@@ -16,7 +16,7 @@ from vitag_engines.gpu.errors import GpuError
 log = logging.getLogger(__name__)
 
 HEADER = b"vitag compiled 1\n"  # the format's version. The content's SHA-256 follows, then the content.
-KEPT = 4  # of each kind, so that going back a release or a model costs no rebuild
+KEPT = 8  # of each kind, and a model has two engines, so that going back a release or a model costs no rebuild
 
 Loaded = TypeVar("Loaded")
 
@@ -25,7 +25,7 @@ class Cache:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.problem: str | None = None
-        self.built: list[str] = []  # the kinds that had to be compiled
+        self.built = False  # whether anything had to be compiled
 
     def fetch(self, kind: str, key: object, build: Callable[[], bytes], load: Callable[[bytes], Loaded]) -> Loaded:
         """Load what was built for `key`. If that is absent, damaged or refused by `load`, build it again."""
@@ -38,7 +38,7 @@ class Cache:
             log.warning("compiling the %s again, as %s is unusable: %s", kind, path, str(error))
         content = build()
         loaded = load(content)
-        self.built.append(kind)
+        self.built = True
         try:
             _write(path, content)
             self._prune(kind, keep=path)

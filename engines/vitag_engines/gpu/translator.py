@@ -1,26 +1,24 @@
-"""The X-Translator as a TensorRT engine, through the calls that versions 8.6, 10 and 11 share."""
+"""A path of the X-Translator as a TensorRT engine, through the calls that versions 8.6, 10 and 11 share."""
 
 from __future__ import annotations
 
+import hashlib
+import math
 from functools import cache
 from typing import Any
 
-from vitag_engines.backend import CAMERA_FEATURES, INPUT_NAME, OUTPUT_NAME, WINDOW_FRAMES
+import numpy as np
+
+from vitag_engines.backend import Floats, Signature
+from vitag_engines.gpu.buffers import Buffer
 from vitag_engines.gpu.cache import Cache
 from vitag_engines.gpu.device import Device
 from vitag_engines.gpu.errors import GpuError
-from vitag_engines.model import Model
 
 MAX_BATCH = 256  # people, and phones too
 USUAL_BATCH = 16  # TensorRT picks the tactics that are fastest at this size
 WORKSPACE_BYTES = 256 * 1024 * 1024  # a Jetson's GPU shares its memory with the ZED SDK and all else
-
-
-def input_shape(people: int) -> tuple[int, int, int]:
-    return WINDOW_FRAMES, people, len(CAMERA_FEATURES)
-
-
-PROFILE = (input_shape(1), input_shape(USUAL_BATCH), input_shape(MAX_BATCH))
+BATCHES = (1, USUAL_BATCH, MAX_BATCH)
 
 
 @cache
@@ -29,7 +27,7 @@ def _logger(trt: Any) -> Any:
     return trt.Logger(trt.Logger.WARNING)
 
 
-def build_engine(trt: Any, onnx: bytes, precision: str) -> bytes:
+def build_engine(trt: Any, path: Signature, onnx: bytes, precision: str) -> bytes:
     builder = trt.Builder(_logger(trt))
     explicit_batch = trt.__version__.startswith("8.")  # later versions know no other kind
     network = builder.create_network(
@@ -48,7 +46,7 @@ def build_engine(trt: Any, onnx: bytes, precision: str) -> bytes:
             raise GpuError(f'engine.precision: TensorRT {trt.__version__} cannot lower a model to fp16. Use "fp32".')
         config.set_flag(trt.BuilderFlag.FP16)
     profile = builder.create_optimization_profile()
-    profile.set_shape(INPUT_NAME, *PROFILE)
+    profile.set_shape(path.input, *map(path.input_shape, BATCHES))
     config.add_optimization_profile(profile)
 
     plan = builder.build_serialized_network(network, config)
@@ -58,23 +56,31 @@ def build_engine(trt: Any, onnx: bytes, precision: str) -> bytes:
 
 
 class Translator:
-    """Reads the device array at `camera` and writes the one at `prediction`."""
+    """One path, with its own input and output on the device."""
 
-    def __init__(self, device: Device, cache: Cache, model: Model, precision: str, camera: int, prediction: int):
+    def __init__(self, device: Device, stream: Any, cache: Cache, path: Signature, onnx: bytes, precision: str):
         trt = device.trt
+        self._path, self._stream, self._batch = path, stream, 0
+        self._input = Buffer(device.cuda, stream, 4 * math.prod(path.input_shape(MAX_BATCH)))
+        self.output = Buffer(device.cuda, stream, 4 * math.prod(path.output_shape(MAX_BATCH)))
         self._runtime = trt.Runtime(_logger(trt))
-        key = (model.sha256, trt.__version__, device.name, device.architecture, precision, PROFILE)
-        self._engine = cache.fetch("engine", key, lambda: build_engine(trt, model.onnx, precision), self._load)
+        key = (hashlib.sha256(onnx).hexdigest(), trt.__version__, device.name, device.architecture, precision, BATCHES)
+        self._engine = cache.fetch("engine", key, lambda: build_engine(trt, path, onnx, precision), self._load)
         self._context = _checked(self._engine.create_execution_context(), "create an execution context")
-        _checked(self._context.set_tensor_address(INPUT_NAME, camera), "bind its input")
-        _checked(self._context.set_tensor_address(OUTPUT_NAME, prediction), "bind its output")
-        self._people = 0
+        _checked(self._context.set_tensor_address(path.input, self._input.address), "bind its input")
+        _checked(self._context.set_tensor_address(path.output, self.output.address), "bind its output")
 
-    def launch(self, stream: Any, people: int) -> None:
-        if people != self._people:  # a new shape makes TensorRT plan again
-            _checked(self._context.set_input_shape(INPUT_NAME, input_shape(people)), f"take {people} people")
-            self._people = people
-        _checked(self._context.execute_async_v3(stream.handle), "run the engine")
+    def launch(self, batch: Floats) -> None:
+        if not (size := batch.shape[1]):
+            return
+        self._input.upload(np.asarray(batch, np.float32))
+        if size != self._batch:  # a new shape makes TensorRT plan again
+            _checked(self._context.set_input_shape(self._path.input, batch.shape), f"take a batch of {size}")
+            self._batch = size
+        _checked(self._context.execute_async_v3(self._stream.handle), "run the engine")
+
+    def download(self, size: int) -> Floats:
+        return self.output.download(*self._path.output_shape(size))
 
     def close(self) -> None:
         del self._context, self._engine, self._runtime  # each must go before the one that made it

@@ -32,7 +32,7 @@ def plain_cost(model: Model) -> Callable[[Inputs], Floats]:
     network.load_state_dict({name: torch.tensor(model.weights[f"translator.{name}"]) for name in network.state_dict()})
 
     def cost(inputs: Inputs) -> Floats:
-        camera, seen, phones = inputs
+        camera, _, seen, phones = inputs
         costs = np.zeros((seen.shape[1], phones.mean.shape[1], len(CHANNELS)))
         phone_spread = np.maximum(phones.spread, SPREAD_FLOOR)
         for person in range(costs.shape[0]):
@@ -53,7 +53,7 @@ def plain_cost(model: Model) -> Callable[[Inputs], Floats]:
 def _assign(cost: Floats) -> None:
     # In place of the evidence: odds under which half of all pairs are plausible.
     total = np.log1p(cost.sum(axis=2))
-    assign(np.median(total) - total, np.eye(SIZE, dtype=bool))
+    assign(np.median(total) - total)
 
 
 def measure(duration_s: float) -> Iterator[Row]:

@@ -62,10 +62,11 @@ def _each_us(launch: Callable[[], object], synchronize: Callable[[], None], coun
 def race(rivals: list[Rival], count: int) -> Iterator[Row]:
     inputs = fixed_inputs(SIZE, SIZE)
     with tempfile.TemporaryDirectory() as cache, closing(GpuBackend(load_model(), "fp32", Path(cache))) as backend:
-        prediction, cost = inputs.through(backend)
+        prediction, _, cost = inputs.through(backend)
         gpu = backend.resources
         with backend.device.current():
-            addresses = [gpu.prediction.address, *gpu.observed.upload(*inputs.phones, inputs.seen), gpu.cost.address]
+            observed = gpu.observed.upload(*inputs.phones, inputs.seen)
+            addresses = [gpu.to_phone.output.address, *observed, gpu.cost.address]
             ours_us = _each_us(
                 lambda: gpu.kernel.launch(gpu.stream, addresses, SIZE, SIZE), gpu.stream.synchronize, count
             )

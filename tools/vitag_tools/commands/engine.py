@@ -14,7 +14,7 @@ command = typer.Typer()
 def build(
     config: Annotated[Path | None, typer.Option(help="The pole's config file. On a pole: its own.")] = None,
 ) -> None:
-    """Build the TensorRT engine and the CUDA kernel now, so that the daemon's next start need not."""
+    """Build the TensorRT engines and the CUDA kernel now, so that the daemon's next start need not."""
     from vitag_engines.gpu.errors import GpuError, describe
     from vitag_engines.model import load_model
     from vitag_engines.select import open_gpu
@@ -29,5 +29,5 @@ def build(
     gpu.close()
     if gpu.cache.problem:
         raise GpuError(gpu.cache.problem)
-    done = f"Built the {' and the '.join(gpu.cache.built)}" if gpu.cache.built else "Already built"
+    done = "Built" if gpu.cache.built else "Already built"
     print(f"{done} for {gpu.device}, {settings.engine.precision}, in {gpu.cache.folder}. It agrees with the CPU.")

@@ -8,6 +8,7 @@ from typing import TypeVar
 
 import numpy as np
 from msgspec import Struct
+from numpy.typing import NDArray
 
 from vitag_tools.evaluation.results import Counts, Result
 
@@ -62,6 +63,31 @@ def first_match_s(results: Sequence[Result]) -> float | None:
 
 def never_matched(results: Sequence[Result]) -> Estimate | None:
     return _bootstrap([(result.delays_s.count(None), len(result.delays_s)) for result in results])
+
+
+def recall_at(precision: float, results: Sequence[Result], less: Sequence[Result] = ()) -> Estimate | None:
+    """The best recall of any threshold that reaches this precision, which sets bold and timid systems side by side.
+
+    With `less`, it is the difference from those results, and each resampling gives both the same scenes.
+    """
+    if not any(result.by_p for result in results) or not total(results, "holders"):
+        return None
+    count = len(results)
+    times = np.vstack([np.ones(count), np.random.default_rng(0).multinomial(count, [1 / count] * count, RESAMPLES)])
+    recalls = _recalls_at(precision, results, times) - (_recalls_at(precision, less, times) if less else 0)
+    low, high = np.percentile(recalls[1:], [2.5, 97.5]).round(1).tolist()
+    return Estimate(round(float(recalls[0]), 1), (low, high) if count > 1 else None)
+
+
+def _recalls_at(precision: float, results: Sequence[Result], times: NDArray[np.float64]) -> NDArray[np.float64]:
+    """`times` is [resamplings, scenes]: how often each scene counts."""
+    bands = sorted({0, *(band for result in results for band in result.by_p)}, reverse=True)
+    pairs, right = (
+        times @ np.cumsum([[result.by_p.get(band, {}).get(name, 0) for band in bands] for result in results], axis=1)
+        for name in ("pairs", "right")
+    )
+    holders = times @ [result.counts.get("holders", 0) for result in results]
+    return 100 * np.where(100 * right >= precision * pairs, right, 0).max(axis=1) / np.maximum(holders, 1)
 
 
 def _bootstrap(scenes: Sequence[tuple[float, float]]) -> Estimate | None:

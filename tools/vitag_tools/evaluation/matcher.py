@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-import hashlib
 from bisect import bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from vitag_edge.alerts.alerter import Alerter
 from vitag_edge.config import Config
+from vitag_edge.matching.matcher import Matching
 from vitag_edge.pipeline import Pipeline
-from vitag_edge.protocol import Matches
+from vitag_edge.protocol import Matches, Outgoing
 from vitag_engines.cpu import CpuBackend
 from vitag_engines.model import load_model
 from vitag_tools.evaluation.measures import count_waits, first_match_delays_s, held
@@ -20,7 +20,7 @@ from vitag_tools.evaluation.results import Counts, Result
 from vitag_tools.evaluation.scenes import Scene
 from vitag_tools.labelled import Truth
 from vitag_tools.paper.windows import Answers, Verdict
-from vitag_tools.replay import Published, replay
+from vitag_tools.replay import Published, replay, settings_of
 from vitag_tools.scoring import tally
 
 Core = Callable[[Config], Pipeline]
@@ -28,13 +28,13 @@ Core = Callable[[Config], Pipeline]
 DEFAULT, NO_FTM = "Default matcher", "FTM removed"
 THRESHOLDS = (0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 P_BANDS = (0.0, 0.3, 0.45, 0.55, 0.65, 0.75, 0.85, 0.95, 0.99)  # where each begins
+FINE_P_BANDS = [step / 500 for step in range(500)]  # as thresholds, these trace precision against recall
 
 
 class Matcher:
     def __init__(self, model_folder: Path | None) -> None:
-        self._model = model = load_model(model_folder)
-        weights = b"".join(model.weights[name].tobytes() for name in sorted(model.weights))
-        self.method = f"model {hashlib.sha256(model.onnx + weights).hexdigest()[:8]}"
+        self._model = load_model(model_folder)
+        self.method = f"model {self._model.sha256[:8]}"
         self._published: dict[Scene, list[Published]] = {}
 
     def core(self, config: Config) -> Pipeline:
@@ -48,40 +48,61 @@ class Matcher:
 
     def examine(self, scene: Scene) -> list[Result]:
         """The default result with the reliability of p, and one for each other threshold, all from one replay."""
-        pipelines: list[Pipeline] = []
-        alerters: dict[float, Alerter] = {}
-
-        def watched(config: Config) -> Pipeline:
-            pipelines.append(self.core(config))
-            alerters.update({min_p: Alerter(config, "evaluate") for min_p in THRESHOLDS})
-            return pipelines[0]
-
-        owners = {round(frame["t"], 3): frame["owners"] for frame in scene.labelled.truth["frames"]}
-        published = self._published[scene] = []
+        watched = Watched(scene, self.core, P_BANDS)
+        config = settings_of(scene.labelled.messages[0])
+        alerters = {min_p: Alerter(config, "evaluate") for min_p in THRESHOLDS}
         at_threshold: dict[float, list[Published]] = defaultdict(list)
-        by_p: dict[int, Counts] = defaultdict(lambda: defaultdict(float))
-        for now_s, message in replay(scene.labelled.messages, source=scene.name, core=watched):
-            published.append((now_s, message))
-            if not isinstance(message.payload, Matches) or (matching := pipelines[0].latest) is None:
-                continue
+        for now_s, message, matching in watched.frames():
             for min_p, alerter in alerters.items():
                 varied = replace(matching, min_p=min_p)
-                alerts = alerter.decide(varied, pipelines[0].scene.phones, now_s)
+                alerts = alerter.decide(varied, watched.pipeline.scene.phones, now_s)
                 matches = replace(message, payload=Matches(message.payload.t, varied.matches))
                 at_threshold[min_p] += [(now_s, each) for each in (*alerts, matches)]
-            if labels := owners.get(round(message.payload.t, 3)):
-                for match in replace(matching, min_p=0.0).matches:
-                    band = by_p[bisect_right(P_BANDS, match.p) - 1]
-                    band["pairs"] += 1
-                    band["p"] += match.p
-                    band["right"] += labels.get(str(match.track)) == match.device
 
-        results = [score(scene, DEFAULT, published)]
-        results[0].by_p = by_p
+        self._published[scene] = watched.published
+        results = [watched.result(DEFAULT)]
         for min_p in THRESHOLDS:
             counts = tally(scene.labelled.truth, at_threshold[min_p])
             results.append(Result(DEFAULT, scene.name, scene.kind, scene.digest, dict(counts), min_p=min_p))
         return results
+
+
+class Watched:
+    """One replay, which also counts every pair of the likeliest matching, however unsure, in a band by its p."""
+
+    def __init__(self, scene: Scene, core: Core, bands: Sequence[float]) -> None:
+        self.pipeline = core(settings_of(scene.labelled.messages[0]))
+        self.published: list[Published] = []
+        self._scene, self._bands = scene, bands
+        self._by_p: dict[int, Counts] = defaultdict(lambda: defaultdict(float))
+
+    def frames(self) -> Iterator[tuple[float, Outgoing, Matching]]:
+        """Each `matches` message, with its time and what lay behind it."""
+        labelled = self._scene.labelled
+        owners = {round(frame["t"], 3): frame["owners"] for frame in labelled.truth["frames"]}
+        for now_s, message in replay(labelled.messages, source=self._scene.name, core=lambda _: self.pipeline):
+            self.published.append((now_s, message))
+            if not isinstance(message.payload, Matches) or (matching := self.pipeline.latest) is None:
+                continue
+            if labels := owners.get(round(message.payload.t, 3)):
+                for match in replace(matching, min_p=0.0).matches:
+                    band = self._by_p[bisect_right(self._bands, match.p) - 1]
+                    band["pairs"] += 1
+                    band["p"] += match.p
+                    band["right"] += labels.get(str(match.track)) == match.device
+            yield now_s, message, matching
+
+    def result(self, row: str) -> Result:
+        result = score(self._scene, row, self.published)
+        result.by_p = self._by_p
+        return result
+
+
+def ablated(scene: Scene, row: str, core: Core) -> Result:
+    watched = Watched(scene, core, FINE_P_BANDS)
+    for _ in watched.frames():
+        pass
+    return watched.result(row)
 
 
 def play(scene: Scene, core: Core) -> list[Published]:

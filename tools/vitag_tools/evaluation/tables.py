@@ -6,7 +6,17 @@ from collections.abc import Callable, Iterator, Sequence
 
 from msgspec import Struct
 
-from vitag_tools.evaluation.estimates import Estimate, first_match_s, group, idp, never_matched, pooled, share, total
+from vitag_tools.evaluation.estimates import (
+    Estimate,
+    first_match_s,
+    group,
+    idp,
+    never_matched,
+    pooled,
+    recall_at,
+    share,
+    total,
+)
 from vitag_tools.evaluation.matcher import DEFAULT, NO_FTM, P_BANDS
 from vitag_tools.evaluation.plan import Study
 from vitag_tools.evaluation.results import Findings, Result
@@ -15,6 +25,7 @@ Cell = Estimate | str | float | None
 Columns = dict[str, Callable[[Sequence[Result]], Cell]]
 
 CHANCE, SILENCE = "Chance", "Matching nobody"
+EQUAL_PRECISION = 98
 PEOPLE_BANDS = {
     "1 or 2": range(1, 3),
     "3 or 4": range(3, 5),
@@ -97,7 +108,14 @@ def _matcher(results: list[Result]) -> Iterator[Table]:
 
 
 def _ablation(results: list[Result]) -> Iterator[Table]:
-    yield _table("", "The matcher with one part taken out", "Variant", _by_row(results), MATCHES | ALERTS | DELAYS)
+    rows = _by_row(results)
+    yield _table("", "The matcher with one part taken out", "Variant", rows, MATCHES | ALERTS | DELAYS)
+    full = next(iter(rows.values()))
+    columns: Columns = {
+        f"Recall at {EQUAL_PRECISION}% precision": lambda each: recall_at(EQUAL_PRECISION, each),
+        "Less that of `full`": lambda each: None if each is full else recall_at(EQUAL_PRECISION, each, full),
+    }
+    yield _table("equal", "The same variants at equal precision", "Variant", rows, columns)
 
 
 def _comparison(results: list[Result]) -> Iterator[Table]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from rich.progress import Progress
@@ -11,21 +12,21 @@ from rich.progress import Progress
 from vitag_edge.config import Config
 from vitag_edge.matching.clues import CLUES
 from vitag_edge.pipeline import Pipeline
-from vitag_engines.backend import Backend, Comparison, Floats, Mask, Observed
+from vitag_engines.backend import TO_CAMERA, Backend, Comparison, Floats, Mask, Observed
 from vitag_engines.cpu import CpuBackend
 from vitag_engines.model import Model, load_model
-from vitag_tools.training.curriculum import Recipe, training_scene
+from vitag_tools.training.curriculum import Recipe, study_scenes
 from vitag_tools.training.evidence import WIDTH, EvidenceNetwork, fit_evidence
-from vitag_tools.training.examples import sense
-from vitag_tools.training.recipe import EVIDENCE_RATE, find_clues, seed_torch, stepper, weights_of
+from vitag_tools.training.examples import find_clues
+from vitag_tools.training.recipe import EVIDENCE_RATE, seed_torch, stepper, weights_of
 
-ABLATION_RECIPE = Recipe(scenes=160, evidence_steps=1000)
+ABLATION_RECIPE = Recipe(scenes=480, evidence_steps=2000)
 
 
 class GeometryBackend(CpuBackend):
-    """In place of the X-Translator: the Kalman filter's own estimates, a typical gait and fixed spreads."""
+    """In place of the camera-to-phone path: the Kalman filter's own estimates, a typical gait and fixed spreads."""
 
-    def translate(self, camera: Floats) -> Floats:
+    def translate(self, camera: Floats, trails: Floats) -> tuple[Floats, Floats]:
         velocity, range_m = camera[..., 3] + 1j * camera[..., 4], camera[..., -1]
         speed = np.abs(velocity)
         walking = np.clip((speed - 0.2) / 0.3, 0, 1)
@@ -33,16 +34,18 @@ class GeometryBackend(CpuBackend):
         turn = walking * np.angle(velocity[-1] * velocity[0].conj()) / 0.9
         means = [turn, 0.3 + 0.85 * speed, walking * (1.45 + 0.35 * speed), course.real, course.imag, range_m]
         spreads = [np.full_like(speed, spread) for spread in (0.3, 0.25, 0.15, 0.2, 0.2, 0.75)]
-        return np.stack(means + spreads, axis=2, dtype=np.float32)
+        return np.stack(means + spreads, axis=2, dtype=np.float32), self._run(TO_CAMERA, trails)
 
 
 class EuclideanBackend(CpuBackend):
     """In place of the Bhattacharyya cost: the RMS difference of the means, which ignores both spreads."""
 
-    def cost(self, translation: Floats, seen: Mask, phones: Observed) -> Comparison:
+    def cost(self, translation: tuple[Floats, Floats], seen: Mask, phones: Observed) -> Comparison:
+        prediction, whereabouts = translation
         shared = seen[:, :, None, None] & phones.valid[:, None]
-        apart = np.where(shared, translation[:, :, None, : phones.mean.shape[2]] - phones.mean[:, None], 0)
-        return Comparison(translation, np.sqrt((apart**2).sum(axis=0) / np.maximum(shared.sum(axis=0), 1)))
+        apart = np.where(shared, prediction[:, :, None, : phones.mean.shape[2]] - phones.mean[:, None], 0)
+        cost = np.sqrt((apart**2).sum(axis=0) / np.maximum(shared.sum(axis=0), 1))
+        return Comparison(prediction, whereabouts, cost)
 
 
 @dataclass(frozen=True)
@@ -54,12 +57,25 @@ class Variant:
 
 VARIANTS = {
     "full": Variant(),
-    "without the X-Translator": Variant(GeometryBackend),
+    "without the X-Translator": Variant(GeometryBackend, blind_to=("where",)),
+    "without its phone-to-camera path": Variant(blind_to=("where",)),
     "Euclidean cost": Variant(EuclideanBackend),
-    "without accumulation": Variant(blind_to=("carry", "trail"), remember=False),
-    "without FTM": Variant(blind_to=("range_", "trail")),
+    "without accumulation": Variant(blind_to=("carry", "trail", "where"), remember=False),
+    "without FTM": Variant(blind_to=("range_", "trail", "where")),
     "without IMU": Variant(
-        blind_to=("turn_", "bounce", "cadence", "course", "compass", "carry", "trail", "phone_", "handling", "screen")
+        blind_to=(
+            "turn_",
+            "bounce",
+            "cadence",
+            "course",
+            "compass",
+            "carry",
+            "trail",
+            "where",
+            "phone_",
+            "handling",
+            "screen",
+        )
     ),
 }
 
@@ -67,17 +83,14 @@ VARIANTS = {
 def train_ablations(recipe: Recipe, progress: Progress) -> dict[str, Callable[[Config], Pipeline]]:
     """For each variant, a `core` for `replay`. All that use a translator use the shipped one."""
     shipped, cores = load_model(), {}
-    scenes = [
-        sense(training_scene(recipe.seed, i)) for i in progress.track(range(recipe.scenes), description="Simulating")
-    ]
-    clues = {
-        backend: find_clues(progress.track(scenes, description="Finding clues"), backend(shipped), recipe.seed)
-        for backend in dict.fromkeys(variant.backend for variant in VARIANTS.values())
-    }
+    backends = list(dict.fromkeys(variant.backend for variant in VARIANTS.values()))
+    study = partial(find_clues, shipped, backends, recipe.seed)
+    found = study_scenes(study, recipe.seed, recipe.scenes, progress, "Finding clues")
+    clues = dict(zip(backends, zip(*found, strict=True), strict=True))
     for name, variant in VARIANTS.items():
         seed_torch(recipe.seed)
         sees = np.array([not clue.startswith(variant.blind_to) for clue in CLUES])
-        examples = [scene._replace(clues=scene.clues * sees) for scene in clues[variant.backend]]
+        examples = [scene._replace(clues=scene.clues * sees) for scene in clues[variant.backend] if scene]
         network, rng, steps = EvidenceNetwork(), np.random.default_rng(recipe.seed), recipe.evidence_steps
         fit_evidence(network, examples, steps, EVIDENCE_RATE, rng, stepper(progress, name, steps), variant.remember)
         # The part is cut out of the weights, so that the pole's own code runs unchanged.

@@ -5,7 +5,15 @@ from __future__ import annotations
 from importlib import metadata
 
 from vitag_edge.matching.clues import CLUES
-from vitag_engines.backend import CAMERA_FEATURES, CHANNELS, WINDOW_FRAMES
+from vitag_engines.backend import (
+    CAMERA_FEATURES,
+    CHANNELS,
+    GUESSES,
+    TRAIL_FEATURES,
+    TRAIL_S,
+    WHEREABOUTS,
+    WINDOW_FRAMES,
+)
 from vitag_engines.model import Model
 from vitag_tools.training.curriculum import Recipe
 
@@ -23,11 +31,13 @@ def card(model: Model, recipe: Recipe, labelled: int, self_labelled: int, start:
 |---|---|
 | Made by | `vitag train {options}` |
 | With | {versions} |
-| Started from | {f"the model whose graph has SHA-256 {start.sha256}" if start else "random weights"} |
+| Started from | {f"model {start.sha256[:8]}" if start else "random weights"} |
 | Data | {recipe.scenes} scenes from vitag's simulator, and {real if labelled + self_labelled else "nothing else"} |
-| X-Translator | {count("translator"):,} weights; `translator.onnx` is its camera-to-phone path |
-| Its input | {WINDOW_FRAMES} frames of {", ".join(CAMERA_FEATURES)} |
-| Its output | a mean and a spread of {", ".join(CHANNELS)} |
+| X-Translator | {count("translator") + count("locator"):,} weights |
+| `translator.onnx` reads | {WINDOW_FRAMES} frames of a person's {", ".join(CAMERA_FEATURES)} |
+| and predicts | a mean and a spread of their phone's {", ".join(CHANNELS)} |
+| `locator.onnx` reads | {TRAIL_S} seconds of a phone's {", ".join(TRAIL_FEATURES)} |
+| and predicts | its owner's course, and {GUESSES} guesses at their {", ".join(WHEREABOUTS)} |
 | Evidence network | {count("evidence"):,} weights, over {len(CLUES)} clues for each pair and window |
 
 The same command, data and library versions give the same weights on the same kind of processor.

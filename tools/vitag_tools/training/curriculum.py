@@ -2,12 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
+from functools import partial
+from multiprocessing import get_context
+from typing import TypeVar
 
 import numpy as np
+from rich.progress import Progress
 
 from vitag_tools.labelled import Labelled
 from vitag_tools.simulator.scenes import Sensors, draw_pole, simulate
+from vitag_tools.training.examples import Sensed, sense
+
+Found = TypeVar("Found")
 
 # Kind and seconds. Streets are the hard case, and crossings must be long enough for a whole wait.
 MIX = (
@@ -22,9 +31,9 @@ class Recipe:
     """The defaults make the shipped model."""
 
     seed: int = 0
-    scenes: int = 640
-    translator_steps: int = 2500
-    evidence_steps: int = 5000
+    scenes: int = 1280
+    translator_steps: int = 4000
+    evidence_steps: int = 7000
 
 
 FINE_TUNING_RECIPE = Recipe(scenes=120, translator_steps=600, evidence_steps=600)
@@ -45,3 +54,16 @@ def training_scene(seed: int, index: int) -> Labelled:
     no_ftm = rng.choice([0.0, 0.15, 1.0], p=[0.68, 0.2, 0.12])
     fps = rng.choice([10.0, 15.0, 5.0, 3.0], p=[0.9, 0.03, 0.04, 0.03])
     return simulate(kind, scene_seed, duration_s, pole, Sensors(no_ftm=no_ftm, fps=fps))
+
+
+def study_scenes(
+    study: Callable[[Sensed], Found], seed: int, count: int, progress: Progress, label: str
+) -> list[Found]:
+    """What `study` finds in each of the first scenes, in order, on all cores. The scenes are too large to keep."""
+    with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
+        found = pool.map(partial(_study_scene, study, seed), range(count))
+        return list(progress.track(found, count, description=label))
+
+
+def _study_scene(study: Callable[[Sensed], Found], seed: int, index: int) -> Found:
+    return study(sense(training_scene(seed, index)))

@@ -12,9 +12,10 @@ from torch.nn.functional import softplus
 
 from vitag_edge.matching.clues import CLUES
 from vitag_edge.matching.evidence import LOG_ODDS_SCALE
+from vitag_tools.training.descent import Descent
 from vitag_tools.training.examples import NOBODY, PairExamples
 
-WIDTH = 32
+READ_WIDTH, WIDTH = 48, 32
 SCENES_A_STEP = 3
 # A scene in a mirror is as likely as the scene itself, and only these clues change sign.
 MIRROR = torch.tensor([-1.0 if "left" in name else 1.0 for name in CLUES])
@@ -23,8 +24,8 @@ MIRROR = torch.tensor([-1.0 if "left" in name else 1.0 for name in CLUES])
 class EvidenceNetwork(nn.Module):
     def __init__(self) -> None:
         super().__init__()
-        self.read = nn.Linear(len(CLUES), WIDTH)
-        self.lstm = nn.LSTM(WIDTH, WIDTH)
+        self.read = nn.Linear(len(CLUES), READ_WIDTH)
+        self.lstm = nn.LSTM(READ_WIDTH, WIDTH)
         self.mix, self.judge = nn.Linear(WIDTH, WIDTH // 2), nn.Linear(WIDTH // 2, 1)
         with torch.no_grad():
             # Start with memories of every length from 2 to 150 windows.
@@ -77,16 +78,9 @@ def fit_evidence(
 ) -> None:
     """Without `remember` every window stands alone, which is for the ablation."""
     torch.set_flush_denormal(True)  # gradients fade over long runs, and denormal arithmetic is very slow
-    optimiser = torch.optim.AdamW(network.parameters(), rate, weight_decay=0.05, fused=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, rate, total_steps=max(steps, 40), pct_start=0.05)
+    descent = Descent(network, steps, rate, advance)
     usual_steps = SCENES_A_STEP * np.mean([scene.true.sum() + 1 for scene in scenes])
     for _ in range(steps):
         batch = [scenes[index] for index in rng.integers(len(scenes), size=SCENES_A_STEP)]
         clues = torch.cat([torch.from_numpy(scene.clues).float() * MIRROR ** int(rng.integers(2)) for scene in batch])
-        loss = scenes_loss(network, batch, clues, remember) / usual_steps
-        optimiser.zero_grad()
-        loss.backward()
-        nn.utils.clip_grad_norm_(network.parameters(), 1.0)
-        optimiser.step()
-        schedule.step()
-        advance(loss.item())
+        descent.step(scenes_loss(network, batch, clues, remember) / usual_steps)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -13,16 +14,21 @@ from numpy.typing import NDArray
 
 from vitag_edge.matching.channels import COURSE_X, COURSE_Y, RANGE, observe
 from vitag_edge.matching.clues import CLUES, ClueFinder
+from vitag_edge.matching.translation import translate
+from vitag_edge.matching.whereabouts import describe_trails, seen_whereabouts
 from vitag_edge.protocol import Frame, Range, Refused, decode, parse_topic
 from vitag_edge.sensing.scene import Scene
 from vitag_edge.sensing.window import Window
 from vitag_edge.site import Site
 from vitag_engines.backend import Backend, Floats
+from vitag_engines.model import Model
 from vitag_tools.labelled import Labelled
 from vitag_tools.replay import settings_of
 
 NOBODY = -1
 CARRY_SPAN = 25  # windows on each side, over which a carrying angle is taken to be steady
+SETTLED_S = 0.7  # by this age a person's velocity is known
+TRAILS_A_RUN = 40
 EASY_KEPT = 0.1  # of the pairs whose ranges never come close
 
 
@@ -45,6 +51,27 @@ class PairExamples(NamedTuple):
     rivals: NDArray[
         np.int32
     ]  # [steps, 3]: the person's true pair, the phone's, and the pair that those two would leave
+
+
+class WindowExamples(NamedTuple):
+    """Windows of true pairs, time-major. NaN is missing."""
+
+    camera: Floats  # [K, B, CAMERA_FEATURES]
+    phone: Floats  # [K, B, CHANNELS]
+
+
+class TrailExamples(NamedTuple):
+    """Phones' trails, each with what the camera then saw of the owner."""
+
+    trails: Floats  # [TRAIL_S, B, TRAIL_FEATURES]
+    seen: Floats  # [WHEREABOUTS and then the course against the compass's, B]. NaN is missing.
+
+
+class TrueExamples(NamedTuple):
+    """What a scene teaches each path of the X-Translator."""
+
+    windows: list[WindowExamples]
+    trails: list[TrailExamples]
 
 
 def sense(labelled: Labelled) -> Sensed:
@@ -85,8 +112,12 @@ def _label(window: Window, labels: dict[str, str | None], owners: dict[int, str 
     return np.array([phones.get(owners.get(serial) or "", NOBODY) for serial in window.serials], np.intp)
 
 
-def true_pairs(sensed: Sensed) -> Iterator[tuple[Floats, Floats]]:
-    """For each person with a phone, their windows [K, B, CAMERA_FEATURES] and the phone's [K, B, CHANNELS].
+def true_examples(sensed: Sensed) -> TrueExamples:
+    return TrueExamples(list(_true_windows(sensed)), list(_true_trails(sensed)))
+
+
+def _true_windows(sensed: Sensed) -> Iterator[WindowExamples]:
+    """For each person with a phone, their windows and the phone's.
 
     Hindsight takes out what no camera could predict: the phone's range offset, and its angle to the course.
     """
@@ -110,19 +141,45 @@ def true_pairs(sensed: Sensed) -> Iterator[tuple[Floats, Floats]]:
         residuals_m = phone[..., RANGE] - camera[..., -1]
         if np.isfinite(residuals_m).any():
             phone[..., RANGE] -= np.nanmedian(residuals_m)
-        yield camera, phone
+        yield WindowExamples(camera[:, ::3].copy(), phone[:, ::3].copy())  # neighbours overlap, and teach the same
 
 
-def pair_examples(sensed: Sensed, backend: Backend, rng: Generator) -> PairExamples | None:
+def _true_trails(sensed: Sensed) -> Iterator[TrailExamples]:
+    """For each person with a phone, a sample of their time in view. Those who linger must not outweigh the rest."""
+    runs = defaultdict(list)
+    for window, owned in list(zip(sensed.windows, sensed.owned, strict=True))[::3]:
+        people = np.flatnonzero((owned != NOBODY) & (window.unseen_s == 0) & (window.age_s > SETTLED_S))
+        if not len(people):
+            continue
+        trails, compass = describe_trails(window, sensed.site.ftm_offset_m, sensed.site.mount.heading_deg)
+        whereabouts = seen_whereabouts(window)
+        for person, phone in zip(people, owned[people], strict=True):
+            velocity = window.velocity[person]
+            course = velocity / np.sqrt(abs(velocity) ** 2 + 0.05) * (compass[phone].conjugate() or np.nan)
+            seen = np.array([*whereabouts[:, person], course.real, course.imag], np.float32)
+            runs[window.serials[person], window.phone_serials[phone]].append((trails[:, phone], seen))
+    for run in runs.values():
+        sample = run[:: math.ceil(len(run) / TRAILS_A_RUN)]
+        yield TrailExamples(*(np.stack(column, axis=1) for column in zip(*sample, strict=True)))
+
+
+def find_clues(
+    model: Model, backends: Sequence[Callable[[Model], Backend]], seed: int, sensed: Sensed
+) -> list[PairExamples | None]:
+    """A scene's examples by each backend, all thinned alike."""
+    entropy = [seed, *map(len, sensed.owned)]  # differs from scene to scene
+    return [_pair_examples(sensed, each(model), np.random.default_rng(entropy)) for each in backends]
+
+
+def _pair_examples(sensed: Sensed, backend: Backend, rng: Generator) -> PairExamples | None:
     """The clues of every pair at every step, or None if the scene has no pair."""
     finder, site = ClueFinder(), sensed.site
     clues, keys, true, rivals, seen = [], [], [], [], []
     start = 0
     for window, owned in zip(sensed.windows, sensed.owned, strict=True):
         people, phones = len(window.serials), len(window.devices)
-        reported = observe(window.streams, site.ftm_offset_m, site.mount.heading_deg)
-        comparison = backend.cost(backend.translate(window.camera), window.seen, reported)
-        clues.append(finder.find(window, reported, comparison, site.ftm_offset_m).reshape(-1, len(CLUES)))
+        translation = translate(backend, window, site.ftm_offset_m, site.mount.heading_deg)
+        clues.append(finder.find(window, translation).reshape(-1, len(CLUES)))
         keys.append(np.add.outer(np.array(window.serials, int) << 24, np.array(window.phone_serials, int)).ravel())
         true.append((owned[:, None] == np.arange(phones)).ravel())
         seen.append(np.repeat(window.unseen_s == 0, phones))

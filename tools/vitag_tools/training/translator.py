@@ -1,26 +1,24 @@
 """The X-Translator (Cao et al., IEEE SECON 2022), predicting a mean and a spread for every channel.
 
-An encoder for each of camera, IMU and FTM; their codes summed; a decoder for each. The pole runs only
-camera to phone, and the other paths shape the shared code in training.
+An encoder for each of camera, IMU and FTM; their codes summed; a decoder for each. The pole runs
+camera to phone, and the other paths shape the shared code in training. One second of a phone says too little of
+where it is, so the pole's path from phone to camera has a longer encoder of its own, in `locator`.
 """
 
 from __future__ import annotations
 
-import io
-import warnings
 from collections.abc import Callable
-from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from vitag_edge.matching.channels import RANGE
-from vitag_engines.backend import CAMERA_FEATURES, CHANNELS, INPUT_NAME, OUTPUT_NAME, WINDOW_FRAMES, Floats
+from vitag_engines.backend import CAMERA_FEATURES, CHANNELS
+from vitag_tools.training.descent import Descent
+from vitag_tools.training.examples import WindowExamples
 
 WIDTH = 24
 BATCH = 256
-OPSET = 17
 MODALITIES = ("camera", "imu", "ftm")
 FEATURES = {"camera": len(CAMERA_FEATURES), "imu": len(CHANNELS) - 1, "ftm": 1}
 DERIVED = 5  # see `with_course`
@@ -39,13 +37,6 @@ LOSSES: dict[str, list[tuple[tuple[str, ...], str]]] = {
 # The paths that the pole never runs count for this much. Copying an input is so easy that it would win otherwise.
 AUXILIARY_WEIGHT = 0.03
 LIKELIHOOD_WEIGHT = 0.3
-
-
-class Examples(NamedTuple):
-    """Windows of true pairs, time-major. NaN is missing."""
-
-    camera: Floats  # [K, B, CAMERA_FEATURES]
-    phone: Floats  # [K, B, CHANNELS]
 
 
 def with_course(camera: Tensor) -> Tensor:
@@ -125,35 +116,10 @@ class XTranslator(nn.Module):
 
 
 def fit_translator(
-    network: XTranslator, examples: Examples, steps: int, rate: float, advance: Callable[[float], None]
+    network: XTranslator, examples: WindowExamples, steps: int, rate: float, advance: Callable[[float], None]
 ) -> None:
     camera, phone = torch.from_numpy(examples.camera), torch.from_numpy(examples.phone)
-    optimiser = torch.optim.AdamW(network.parameters(), rate, fused=True)
-    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, steps)
+    descent = Descent(network, steps, rate, advance)
     for _ in range(steps):
         batch = torch.randint(camera.shape[1], (BATCH,))
-        loss = network.loss(camera[:, batch], phone[:, batch])
-        optimiser.zero_grad()
-        loss.backward()
-        nn.utils.clip_grad_norm_(network.parameters(), 2.0)
-        optimiser.step()
-        schedule.step()
-        advance(loss.item())
-
-
-def export(network: XTranslator) -> bytes:
-    """Camera to phone as ONNX, within what TensorRT 8.6 imports."""
-    graph = io.BytesIO()
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # the TorchScript exporter is deprecated, but its successor starts at opset 18
-        torch.onnx.export(
-            network,
-            (torch.from_numpy(np.zeros((WINDOW_FRAMES, 1, len(CAMERA_FEATURES)), np.float32)),),
-            graph,  # type: ignore[arg-type]
-            input_names=[INPUT_NAME],
-            output_names=[OUTPUT_NAME],
-            dynamic_axes={INPUT_NAME: {1: "people"}, OUTPUT_NAME: {1: "people"}},
-            opset_version=OPSET,
-            dynamo=False,
-        )
-    return graph.getvalue()
+        descent.step(network.loss(camera[:, batch], phone[:, batch]))

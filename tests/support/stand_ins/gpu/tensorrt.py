@@ -2,8 +2,8 @@
 
 Like the real one, it fails by returning None or False, and loads only what its own version built on its own GPU.
 
-Settings: `tensorrt`, a version, and `fault`, which is "unimportable", "parse", "build", "load", "execute", "nan"
-or "wrong_prediction".
+Settings: `tensorrt`, a version, and `fault`, which is "unimportable", "parse", "build", "load", "execute", "nan",
+or "wrong_" and the name of an output.
 """
 
 import enum as _enum
@@ -206,7 +206,7 @@ class IExecutionContext(_Made):
             [prediction] = session.run(None, {source: camera})
             if rounded:  # TF32 and FP16 both keep 10 bits
                 prediction = prediction.astype(_np.float16).astype(_np.float32)
-            prediction += {"nan": _np.nan, "wrong_prediction": 0.5}.get(fault, 0)
+            prediction += {"nan": _np.nan, f"wrong_{target}": 0.5}.get(fault, 0)
             _cuda._device_bytes(addresses[target], prediction.nbytes).view(_np.float32)[:] = prediction.ravel()
 
         _cuda._streams[stream_handle]._queue.append(run)
