@@ -81,7 +81,8 @@ def _table(name: str, title: str, corner: str, rows: dict[str, list[Result]], co
 
 
 def _by_kind(results: list[Result]) -> dict[str, list[Result]]:
-    return {"all": results} | group(results, lambda result: result.kind)
+    kinds = group(results, lambda result: result.kind)
+    return {"all": results} | (kinds if len(kinds) > 1 else {})
 
 
 def _by_row(results: list[Result]) -> dict[str, list[Result]]:
