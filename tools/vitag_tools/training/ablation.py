@@ -55,6 +55,10 @@ class Variant:
     remember: bool = True
 
 
+IMU_CLUES = (
+    "turn_", "bounce", "cadence", "course", "compass", "carry",
+    "trail", "where", "phone_", "handling", "screen",
+)  # fmt: skip
 VARIANTS = {
     "full": Variant(),
     "without the X-Translator": Variant(GeometryBackend, blind_to=("where",)),
@@ -62,21 +66,7 @@ VARIANTS = {
     "Euclidean cost": Variant(EuclideanBackend),
     "without accumulation": Variant(blind_to=("carry", "trail", "where"), remember=False),
     "without FTM": Variant(blind_to=("range_", "trail", "where")),
-    "without IMU": Variant(
-        blind_to=(
-            "turn_",
-            "bounce",
-            "cadence",
-            "course",
-            "compass",
-            "carry",
-            "trail",
-            "where",
-            "phone_",
-            "handling",
-            "screen",
-        )
-    ),
+    "without IMU": Variant(blind_to=IMU_CLUES),
 }
 
 

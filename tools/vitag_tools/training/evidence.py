@@ -18,6 +18,7 @@ from vitag_tools.training.examples import NOBODY, PairExamples
 READ_WIDTH, WIDTH = 48, 32
 SCENES_A_STEP = 3
 # A scene in a mirror is as likely as the scene itself, and only these clues change sign.
+# This also flips the miss and the spread of `left_m_s`, which a mirror leaves alone. Mending it changes the model.
 MIRROR = torch.tensor([-1.0 if "left" in name else 1.0 for name in CLUES])
 
 
