@@ -14,6 +14,10 @@ TURN, BOUNCE, CADENCE, COURSE_X, COURSE_Y, RANGE = range(len(CHANNELS))
 USUAL_FTM_OFFSET_M = -0.6  # FTM tends to read short
 
 
+def less_offset(ranges_m: Floats, ftm_offset_m: float | None) -> Floats:
+    return ranges_m - (USUAL_FTM_OFFSET_M if ftm_offset_m is None else ftm_offset_m)
+
+
 def compass_course(streams: Streams, heading_deg: float) -> Vectors:
     """[K, M]: each phone's direction of travel in the ground frame; its length is the confidence."""
     return (streams["east"] + 1j * streams["north"]) * cmath.rect(1, math.radians(heading_deg))
@@ -23,7 +27,7 @@ def observe(streams: Streams, ftm_offset_m: float | None, heading_deg: float | N
     course = compass_course(streams, heading_deg or 0.0)
     confidence = np.abs(course)
     course *= 1 / np.where((confidence > 0.05) & (heading_deg is not None), confidence, np.nan)
-    range_m = streams.range_m - (USUAL_FTM_OFFSET_M if ftm_offset_m is None else ftm_offset_m)
+    range_m = less_offset(streams.range_m, ftm_offset_m)
     columns = [streams.turn_rad_s, streams["bounce"], streams["cadence_hz"], course.real, course.imag, range_m]
     mean = np.array(columns, np.float32).transpose(1, 2, 0).copy()
 

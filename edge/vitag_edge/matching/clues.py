@@ -18,7 +18,7 @@ from vitag_edge.matching.channels import (
     COURSE_Y,
     RANGE,
     TURN,
-    USUAL_FTM_OFFSET_M,
+    less_offset,
     predicted_course,
 )
 from vitag_edge.matching.pairs import PairMemory
@@ -153,7 +153,7 @@ def _leans(prediction: Floats, seen: Floats, course: Vectors, phones: Observed) 
 
 def _trail(window: Window, pace: Vectors, ftm_offset_m: float | None) -> tuple[Floats, Floats, Floats]:
     ap, trail_s = window.access_point, window.streams.trail_s
-    ranges_m = window.streams.trail_range_m - (USUAL_FTM_OFFSET_M if ftm_offset_m is None else ftm_offset_m)
+    ranges_m = less_offset(window.streams.trail_range_m, ftm_offset_m)
     place, rise_m = (window.place - complex(ap.x_m, ap.y_m)).astype(np.complex64), ap.height_m - PHONE_HEIGHT_M
     cost, bias_m = misfit(place[:, None], pace, trail_s, ranges_m, rise_m)
     baseline = best_misfit(trail_s, ranges_m, rise_m)

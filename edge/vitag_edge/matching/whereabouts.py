@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vitag_edge.matching.channels import USUAL_FTM_OFFSET_M
+from vitag_edge.matching.channels import less_offset
 from vitag_edge.sensing.motion import Motion
 from vitag_edge.sensing.window import Vectors, Window
 from vitag_edge.site import PHONE_HEIGHT_M
@@ -52,7 +52,7 @@ def describe_trails(window: Window, ftm_offset_m: float | None, heading_deg: flo
     readings *= usual.conj()[:, None]
 
     counts = streams.trail_range_count
-    ranges_m = streams.trail_range_m - (USUAL_FTM_OFFSET_M if ftm_offset_m is None else ftm_offset_m)
+    ranges_m = less_offset(streams.trail_range_m, ftm_offset_m)
     ranges_m = np.where(counts > 0, np.minimum(ranges_m, FURTHEST_M), 0)
     recent_m = ((counts * ranges_m) @ _RECENT + 1e-9 * USUAL_RANGE_M) / (counts @ _RECENT + 1e-9)
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from vitag_edge.matching.whereabouts import FREEDOM
-from vitag_engines.backend import GUESSES, TRAIL_FEATURES, TRAIL_S, WHEREABOUTS
+from vitag_engines.backend import GUESSES, TRAIL_FEATURES, TRAIL_S, WHEREABOUTS, WHEREABOUTS_ROWS
 from vitag_tools.training.descent import Descent
 from vitag_tools.training.examples import TrailExamples
 
@@ -39,7 +39,7 @@ class Locator(nn.Module):
         self.read = nn.Linear(len(TRAIL_FEATURES), WIDTH)
         self.lstm = nn.LSTM(WIDTH, WIDTH)
         self.mix = nn.Linear(WIDTH, 2 * WIDTH)
-        self.guess = nn.Linear(2 * WIDTH, (1 + 2 * len(WHEREABOUTS)) * GUESSES + 2)
+        self.guess = nn.Linear(2 * WIDTH, WHEREABOUTS_ROWS)
 
     def forward(self, trails: Tensor) -> Tensor:
         """[TRAIL_S, M, TRAIL_FEATURES] to [WHEREABOUTS_ROWS, M]."""
