@@ -6,9 +6,9 @@ import threading
 import pytest
 
 from support.daemon import vitag
+from support.ports import free_port
 from vitag_tools.appliance.certificates import make_identity
 from vitag_tools.appliance.doctor import Finding, examine, regressions
-from vitag_tools.private_broker import free_port
 
 
 def failures(pole):

@@ -17,8 +17,9 @@ import pytest
 from support.appliance import FIRMWARE, Mosquitto, Peer, RefusedError, fleet_phone
 from support.broker import eventually
 from support.daemon import vitag
+from support.ports import free_port
 from vitag_tools.appliance.authority import issue_to_pole
-from vitag_tools.private_broker import PrivateBroker, free_port
+from vitag_tools.private_broker import PrivateBroker
 
 ONLINE = json.dumps({"state": "online", "reasons": [], "version": "9.9", "config_hash": "abc123"})
 

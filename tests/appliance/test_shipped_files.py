@@ -12,7 +12,7 @@ from urllib.request import ProxyHandler, build_opener
 
 from support.appliance import FIRMWARE, ROOT
 from support.broker import eventually
-from vitag_tools.private_broker import free_port
+from support.ports import free_port
 
 PROMETHEUS = FIRMWARE / "prometheus"
 

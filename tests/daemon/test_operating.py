@@ -6,9 +6,9 @@ import pytest
 
 from support.broker import eventually
 from support.daemon import vitag
+from support.ports import free_port
 from support.street import EVERYWHERE, rule
 from vitag_edge.limits import MAX_ANNOUNCEMENTS
-from vitag_tools.private_broker import free_port
 
 
 def test_shadow_mode_decides_and_counts_but_sends_nothing_until_it_is_reloaded_away(

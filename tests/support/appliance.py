@@ -15,13 +15,14 @@ from paho.mqtt.client import Client, MQTTv5
 from paho.mqtt.enums import CallbackAPIVersion
 
 from support.broker import eventually
+from support.ports import free_port
 from support.street import scene
 from vitag_edge.protocol import parse_topic
 from vitag_tools.appliance.broker import reload_broker, set_up
 from vitag_tools.appliance.consent import enrol_in_fleet, enrol_on_pole
 from vitag_tools.appliance.installation import Installation
 from vitag_tools.player import paced
-from vitag_tools.private_broker import LOOPBACK, free_port, is_listening
+from vitag_tools.private_broker import LOOPBACK, is_listening
 
 ROOT = Path(__file__).parents[2]
 FIRMWARE = ROOT / "firmware-config"

@@ -17,8 +17,8 @@ import msgspec
 from prometheus_client.parser import text_string_to_metric_families
 
 from support.broker import POLE, eventually
+from support.ports import free_port
 from support.street import rule, site
-from vitag_tools.private_broker import free_port
 
 VITAG = [sys.executable, "-m", "vitag_tools"]
 TESTS = Path(__file__).parents[1]

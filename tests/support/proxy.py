@@ -5,7 +5,7 @@ import threading
 import time
 from contextlib import suppress
 
-from vitag_tools.private_broker import free_port
+from support.ports import free_port
 
 PUBACK = 0x40
 
