@@ -15,22 +15,39 @@ from vitag_engines.backend import Floats
 from vitag_tools.simulator.noise import log_uniform, wander
 
 
+def _ground_m(rng: Generator, places: Vectors) -> Floats:
+    """No street is flat: it slopes, has a camber, and may have a kerb."""
+
+    def along_some_line_m() -> Floats:
+        return ((places - complex(rng.normal(0, 3), rng.uniform(3, 12))) * np.exp(2j * np.pi * rng.random())).real
+
+    slope_m = rng.normal(0, 0.012) * along_some_line_m().clip(-25, 25)
+    camber_m = rng.uniform(0, 0.05) * np.sin(along_some_line_m() / rng.uniform(1, 4))
+    return slope_m + camber_m + rng.choice([0, 0.06]) * np.tanh(along_some_line_m() / 0.2)
+
+
 def film(
     rng: Generator, t: Floats, places: Vectors, statures_m: Floats, lens: Lens, height_m: float, pitch_rad: float
 ) -> Iterator[dict[int, Detection]]:
     """For each frame of `places` [T, P], the detections by index of person."""
     sin, cos = np.sin(pitch_rad), np.cos(pitch_rad)
 
-    def project(z_m: Floats | float) -> tuple[Floats, Floats, Floats]:
-        depth = np.maximum(places.imag * cos + (height_m - z_m) * sin, 0.05)
-        down = (height_m - z_m) * cos - places.imag * sin
+    below_m = height_m - _ground_m(rng, places)
+
+    def project(z_m: Floats | float, nearer_m: Floats | float = 0.0) -> tuple[Floats, Floats, Floats]:
+        ahead_m = places.imag - nearer_m
+        depth = np.maximum(ahead_m * cos + (below_m - z_m) * sin, 0.05)
+        down = (below_m - z_m) * cos - ahead_m * sin
         return lens.cx + lens.fx * places.real / depth, lens.cy + lens.fy * down / depth, depth
 
     def slow(spread: float, span_s: float) -> Floats:
         return spread * np.column_stack([wander(rng, t, span_s) for _ in statures_m])
 
     u, _, depth = project(statures_m / 2)
-    top, bottom = project(statures_m * (1 + slow(rng.uniform(0, 0.02), 0.4)))[1], project(0.0)[1]
+    top = project(statures_m * (1 + slow(rng.uniform(0, 0.02), 0.4)))[1]
+    # A box ends at the nearer foot, which swings to and fro with the stride.
+    stride_m = 0.04 + np.abs(np.gradient(places, t, axis=0)) * 0.15
+    bottom = project(0.0, rng.uniform(0, 1) * (0.12 + stride_m * np.abs(slow(1, 0.25))))[1]
     half = lens.fx * (0.25 + slow(rng.uniform(0, 0.04), 0.4)) / depth
     left, right = u - half, u + half
     visible = (places.imag > 0.5) & (u > 0) & (u < lens.width) & (top < lens.height - 0.4 * (bottom - top))
