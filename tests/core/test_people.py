@@ -10,16 +10,17 @@ from vitag_edge.site import Lens, Mount, Site
 SITE = Site(Mount(3.0, 17.0), Lens(1280, 720, 528, 528, 640, 360))
 
 
-def detection(track, place, stature_m=1.75, depth_m=None):
+def detection(track, place, stature_m=1.75, depth_m=None, ground_m=0.0):
     """By angles, where the pole works by vectors."""
 
     def row_and_depth(z_m):
+        z_m += ground_m
         below = math.atan2(3 - z_m, place.imag) - math.radians(17)
         return 360 + 528 * math.tan(below), math.hypot(3 - z_m, place.imag) * math.cos(below)
 
     top, bottom, depth = row_and_depth(stature_m)[0], row_and_depth(0)[0], row_and_depth(stature_m / 2)[1]
     return Detection(
-        track, (640 + 528 * place.real / depth, (top + bottom) / 2, 30, bottom - top), depth_m or depth - 0.1
+        track, (640 + 528 * place.real / depth, (top + bottom) / 2, 264 / depth, bottom - top), depth_m or depth - 0.1
     )
 
 
@@ -78,6 +79,33 @@ def test_someone_standing_behind_another_is_remembered_and_someone_gone_is_not()
     after = camera.show(1, lambda t: [detection(1, 6j), detection(4, 8j), detection(5, 4 + 8j)])
     assert after[4][0] == before[2][0]
     assert after[5][0] != before[3][0]
+
+
+def test_two_who_stand_one_behind_the_other_keep_their_identities_as_ids_and_depths_mix():
+    camera, near, far = Camera(), 7j, 0.25 + 7.8j
+    serials = [
+        serial for serial, _ in camera.show(30, lambda t: [detection(1, near), detection(2, far, 1.65)]).values()
+    ]
+    borrowed_m = detection(1, near).depth_m
+    for a, b in [(2, 1), (1, 2), (2, 1)]:
+        found = camera.show(30, lambda t, a=a, b=b: [detection(a, near), detection(b, far, 1.65, borrowed_m)])
+        assert [found[a], found[b]] == [(serials[0], approx(near, abs=0.2)), (serials[1], approx(far, abs=0.2))]
+
+
+def test_someone_who_walks_in_behind_another_and_stops_there_is_remembered():
+    camera = Camera()
+    before = camera.show(40, lambda t: [detection(1, 6j), detection(2, -0.2 * (5 - t) ** 2 + 6.8j)])  # slowing down
+    camera.show(300, lambda t: [detection(1, 6j)])
+    after = camera.show(1, lambda t: [detection(1, 6j), detection(3, 0.3 + 6.8j)])
+    assert after[3][0] == before[2][0]
+
+
+@pytest.mark.parametrize("rise", [-0.05, 0.05])
+def test_a_hill_moves_nobody(rise):
+    camera = Camera()
+    for frames in (30, 40, 40):
+        found = camera.show(frames, lambda t: [detection(1, (4 + t) * 1j, ground_m=rise * t)])
+        assert found == {1: (0, approx((4 + camera.now_s) * 1j, rel=0.06))}
 
 
 @pytest.mark.parametrize(("t", "now_s"), [(501.0, 1.1), (500.5, 1.1), (501.1, 3.0)], ids=["frozen", "earlier", "late"])

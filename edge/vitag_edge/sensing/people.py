@@ -1,4 +1,4 @@
-"""Follows people on the ground, each with a Kalman filter.
+"""Follows people on the ground, through occlusion and through the tracker's mistakes.
 
 The tracker's ids are taken as strong hints and no more, because it breaks, swaps and reuses them.
 A person keeps their identity through a new id or a swap, and an id that jumps inherits nothing.
@@ -13,25 +13,29 @@ from numpy.typing import NDArray
 from scipy.optimize import linear_sum_assignment
 
 from vitag_edge.limits import MAX_PEOPLE
-from vitag_edge.sensing.ground import DEPTH_RANGE_M, USUAL_STATURE_M, Sightings, stereo_std_m
+from vitag_edge.sensing.ground import BEARING, DEPTH, Sightings, Viewpoint, cover
+from vitag_edge.sensing.kalman import VELOCITY, Belief, expect, explain, fix, guess, predict
 from vitag_engines.backend import WINDOW_FRAMES, Floats, Mask
 
-AGILITY_M2_S3 = 0.5  # spectral density of a walker's acceleration
-STANDING_M_S = 0.35
-LOST_AFTER_S = 3.0  # unseen with nobody in the way, or while walking
-HIDDEN_FOR_S = 70.0  # standing behind someone else, as at a kerb
+STANDING_M_S = 0.3
+WALKING_M2_S3, STANDING_M2_S3, WAITING_UNSEEN_M2_S3 = 0.22, 0.06, 0.005  # agilities
+
+BLINK_S = 0.5  # a detector misses anyone for this long
+LOST_AFTER_S = 3.0  # unseen with nobody in the way
+WALKS_HIDDEN_FOR_S, WAITS_HIDDEN_FOR_S = 7.5, 70.0  # behind someone else
+HIDDEN_AT = 0.35  # of a box, covered
+HALF_WIDTH_M, SHADOW_M = 0.25, 0.5
+KEEPS_PACE_S = 1.3
 
 # Costs of explaining a sighting, as negative log-likelihoods.
-NEW_PERSON = 13.0
-NEW_ID = 7.0  # for a person whose own id has gone
-SWAPPED_ID = 8.0  # for an id that was someone else's
-FALSE_DEPTH = 2.5
+NEW_PERSON, REUSED_ID = 16.0, 5.0  # the second is added if the id was someone's
+NEW_ID = 4.0  # for a person whose own id has gone
+SWAPPED_ID, SWAPPED_IN_PASSING = 7.0, 2.5  # for an id that was someone else's; trackers mix up boxes that overlap
+PASSING_AT = 0.1  # of a box, covered
+GATE = 5.0  # spreads of bearing, past which a sighting is not even tried
+DOUBT_SPAN = 8.0  # a rival explanation that costs this much more leaves no doubt
 
 Indices = NDArray[np.int64]
-
-# Blocks of a 4 by 4 matrix over x, y, vx and vy.
-_PLACE, _SPEED, _DRIFT = np.diag([1.0, 1, 0, 0]), np.diag([0.0, 0, 1, 1]), np.eye(4, k=2)
-_IDENTITY, _CROSS = _PLACE + _SPEED, _DRIFT + _DRIFT.T
 
 
 @dataclass
@@ -40,17 +44,15 @@ class People:
 
     serial: Indices
     track: Indices  # the tracker's latest id for them
-    state: Floats  # x, y, vx, vy
+    state: Floats
     covariance: Floats
-    stature_m: Floats
-    stature_count: Floats
     age_s: Floats
     unseen_s: Floats
     missing_s: Floats  # unseen and not accounted for
-    jolt: Floats  # how far the latest fix was from the prediction, in standard deviations
-    doubt: Floats  # 0 to 1: how nearly as well someone else would explain the latest fix
-    renamed: Mask  # the latest fix came under another id
-    recent: Floats  # [N, K, 8]: seen, the fix's x, y and spread, and the state
+    jolt: Floats  # how far the latest sighting was from the prediction, in standard deviations
+    doubt: Floats  # 0 to 1: how nearly as well someone else would explain the latest sighting
+    renamed: Mask  # the latest sighting came under another id
+    recent: Floats  # [N, K, 8]: seen, the fix's x, y and spread, and the place and velocity
 
     def __getitem__(self, rows: Mask | Indices) -> People:
         return People(*(getattr(self, column.name)[rows] for column in fields(self)))
@@ -61,161 +63,95 @@ class People:
     def __len__(self) -> int:
         return len(self.serial)
 
+    @property
+    def belief(self) -> Belief:
+        return Belief(self.state, self.covariance)
+
+    @property
+    def standing(self) -> Mask:
+        speed_m_s = np.hypot(*self.recent[:, :, 6:].sum(axis=1).T) / WINDOW_FRAMES
+        return (speed_m_s < STANDING_M_S) & (self.age_s > 1.5)
+
 
 class PeopleTracker:
     def __init__(self) -> None:
         self.people = _newcomers(np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros((0, 2)))
         self._born = 0
 
-    def update(self, sightings: Sightings, dt: float, slide: bool) -> People:
+    def update(self, sightings: Sightings, viewpoint: Viewpoint, dt: float, slide: bool) -> People:
         """Take a frame. With `slide` it gets a slot of its own in the window, and else replaces the newest."""
-        people = self._drop_lost(dt)
-        _predict(people, dt)
-        rows, columns = _associate(people, sightings)
+        people = _advance(self.people, dt)
+        expected = expect(people.belief, viewpoint)
+        rows, columns = _associate(people, expected, sightings)
         if len(columns) < len(sightings.tracks):
-            new = np.setdiff1d(np.arange(len(sightings.tracks)), columns)
-            depth_m = np.where(sightings.credible, sightings.depth_m, USUAL_STATURE_M / sightings.stature_per_depth)
-            places = (sightings.ray * np.clip(depth_m, *DEPTH_RANGE_M)[:, None])[new]
+            new = np.delete(np.arange(len(sightings.tracks)), columns)
             rows, columns = np.append(rows, len(people) + np.arange(len(new))), np.append(columns, new)
-            people += _newcomers(self._born + np.arange(len(new)), sightings.tracks[new], places)
+            people += _newcomers(self._born + np.arange(len(new)), sightings.tracks[new], sightings.place[new])
             self._born += len(new)
+            expected = expect(people.belief, viewpoint)
         if slide:
             people.recent[:, :-1] = people.recent[:, 1:]
         people.recent[:, -1, :4] = 0
-        _correct(people, rows, Sightings._make(column[columns] for column in sightings))
-        people.recent[:, -1, 4:] = people.state
+        sightings = Sightings._make(column[columns] for column in sightings)
+        _correct(people, rows, expected, sightings)
+        if 0 < len(rows) < len(people):
+            _account_for_unseen(people, rows, expected, sightings, dt)
+        people.recent[:, -1, 4:] = people.state[:, :4]
         if len(people) > MAX_PEOPLE:
             people = people[np.sort(np.argsort(people.unseen_s, kind="stable")[:MAX_PEOPLE])]
         self.people = people
         return people
 
-    def _drop_lost(self, dt: float) -> People:
-        people = self.people
-        seen = people.unseen_s == 0
-        waiting = np.zeros(len(people), bool)
-        if not seen.all():
-            place = people.state[:, 0] + 1j * people.state[:, 1]
-            # Each seen person's place, along and across the line of sight to each person.
-            between = place[seen] * np.exp(-1j * np.angle(place))[:, None]
-            covered = ((np.abs(between.imag) < 0.6) & (between.real < np.abs(place)[:, None] + 0.5)).any(axis=1)
-            waiting = covered & _standing(people)
-        people.missing_s = np.where(waiting, min(dt, LOST_AFTER_S), people.missing_s + dt)
-        people.unseen_s += dt
-        people.age_s += dt
-        keep = (people.missing_s < LOST_AFTER_S) & (people.unseen_s < HIDDEN_FOR_S)
-        return people if keep.all() else people[keep]
-
-
-def _standing(people: People) -> Mask:
-    return (np.hypot(*people.recent[:, :, 6:].sum(axis=1).T / WINDOW_FRAMES) < STANDING_M_S) & (
-        people.age_s - people.unseen_s > 2
-    )
-
 
 def _newcomers(serials: Indices, tracks: Indices, places: Floats) -> People:
-    count = len(serials)
-    state = np.hstack([places, np.zeros((count, 2))])
-    recent = np.zeros((count, WINDOW_FRAMES, 8))
-    recent[:, :, 4:] = state[:, None]
-    age_s, unseen_s, missing_s, jolt, doubt, stature_count = np.zeros((6, count))
-    covariance = np.tile(np.diag([25.0, 25.0, 0.8, 0.8]), (count, 1, 1))
-    stature_m, renamed = np.full(count, USUAL_STATURE_M), np.zeros(count, bool)
-    return People(
-        serials, tracks, state, covariance, stature_m, stature_count,
-        age_s, unseen_s, missing_s, jolt, doubt, renamed, recent,
-    )  # fmt: skip
+    recent = np.zeros((len(serials), WINDOW_FRAMES, 8))
+    recent[:, :, 4:6] = places[:, None]
+    age_s, unseen_s, missing_s, jolt, doubt = np.zeros((5, len(serials)))
+    renamed = np.zeros(len(serials), bool)
+    return People(serials, tracks, *guess(places), age_s, unseen_s, missing_s, jolt, doubt, renamed, recent)
 
 
-def _predict(people: People, dt: float) -> None:
-    motion = _IDENTITY + dt * _DRIFT
-    noise = AGILITY_M2_S3 * (dt**3 / 3 * _PLACE + dt * _SPEED + dt**2 / 2 * _CROSS)
-    state, covariance = people.state @ motion.T, motion @ people.covariance @ motion.T + noise
-    if (hidden := people.unseen_s > 0.7).any():
-        # Someone who vanished while standing is looked for where they stood.
-        still = hidden & _standing(people)
-        state[still], covariance[still] = people.state[still] * [1, 1, 0, 0], people.covariance[still]
-    people.state, people.covariance = state, covariance
+def _advance(people: People, dt: float) -> People:
+    """Move everyone on by `dt`, and drop those who are lost."""
+    still_m2_s3 = np.where(people.unseen_s > BLINK_S, WAITING_UNSEEN_M2_S3, STANDING_M2_S3)
+    people.state, people.covariance = predict(people.belief, dt, np.where(people.standing, still_m2_s3, WALKING_M2_S3))
+    people.age_s += dt
+    people.unseen_s += dt
+    people.missing_s += dt
+    keep = (people.missing_s < LOST_AFTER_S) & (people.unseen_s < WAITS_HIDDEN_FOR_S)
+    return people if keep.all() else people[keep]
 
 
-def _fix_covariance(ray: Floats, depth_m: Floats, std_m: Floats) -> tuple[Floats, Floats, Floats]:
-    """xx, xy and yy: uncertain along the ray, and only slightly across it."""
-    across, along = (0.05 + 0.005 * depth_m) ** 2, std_m**2
-    x, y = ray[..., 0], ray[..., 1]
-    return across + along * x * x, along * x * y, across + along * y * y
-
-
-def _surprise(state: Floats, covariance: Floats, ray: Floats, depth_m: Floats, std_m: Floats) -> tuple[Floats, Floats]:
-    """Half the squared Mahalanobis distance from a prediction to a fix, and the log of the area that they span."""
-    xx, xy, yy = _fix_covariance(ray, depth_m, std_m)
-    xx, xy, yy = xx + covariance[..., 0, 0], xy + covariance[..., 0, 1], yy + covariance[..., 1, 1]
-    dx, dy = ray[..., 0] * depth_m - state[..., 0], ray[..., 1] * depth_m - state[..., 1]
-    determinant = xx * yy - xy * xy
-    return (yy * dx * dx - 2 * xy * dx * dy + xx * dy * dy) / (2 * determinant), np.log(determinant / 1e-3) / 2
-
-
-def _by_stature(stature_m: Floats, sightings: Sightings) -> tuple[Floats, Floats]:
-    """The depth at which each box is as tall as its person, and the spread of that."""
-    depth_m = np.minimum(stature_m / sightings.stature_per_depth, DEPTH_RANGE_M[1])
-    return depth_m, depth_m * sightings.stature_noise
-
-
-def _associate(people: People, sightings: Sightings) -> tuple[Indices, Indices]:
-    state, covariance = people.state[:, None], people.covariance[:, None]
-    by_stereo = sum(_surprise(state, covariance, sightings.ray, sightings.depth_m, stereo_std_m(sightings.depth_m)))
-    by_stature = sum(_surprise(state, covariance, sightings.ray, *_by_stature(people.stature_m[:, None], sightings)))
-    cost = np.fmin(by_stereo + FALSE_DEPTH * ~sightings.credible, by_stature + FALSE_DEPTH * sightings.credible)
+def _associate(people: People, expected: Belief, sightings: Sightings) -> tuple[Indices, Indices]:
+    miss = sightings.readings[:, BEARING] - expected.mean[:, BEARING, None]
+    near = miss**2 < GATE**2 * (expected.covariance[:, BEARING, BEARING, None] + sightings.noise[:, BEARING] ** 2)
+    rows, columns = near.nonzero()
+    cost = np.full(near.shape, np.inf)
+    cost[near] = explain(expected.of(rows), sightings.readings[columns], sightings.noise[columns]).cost
 
     same = people.track[:, None] == sightings.tracks
-    taken = same.any(axis=0) | same.any(axis=1)[:, None]
-    cost += np.where(same, 0, np.where(taken, SWAPPED_ID, NEW_ID))
-    cost = np.minimum(cost, NEW_PERSON + 4 * same)
-    gain = NEW_PERSON + 4 * same - cost
+    passing = sightings.covered > PASSING_AT
+    swap = np.where((same @ passing)[:, None] | passing, SWAPPED_IN_PASSING, SWAPPED_ID)
+    cost += np.where(same, 0, np.where(same.any(axis=0) | same.any(axis=1)[:, None], swap, NEW_ID))
+    gain = (NEW_PERSON + REUSED_ID * same.any(axis=0) - np.minimum(cost, 1e3)) * (cost < NEW_PERSON + REUSED_ID * same)
     rows, columns = linear_sum_assignment(gain, maximize=True)
     accepted = gain[rows, columns] > 0
     rows, columns = rows[accepted], columns[accepted]
 
     rivals = cost.copy()
-    rivals[rows, columns] = NEW_PERSON + 4
+    rivals[rows, columns] = NEW_PERSON + REUSED_ID
     rival = np.minimum(rivals[rows].min(axis=1, initial=np.inf), rivals[:, columns].min(axis=0, initial=np.inf))
     people.doubt = np.zeros(len(people))
-    people.doubt[rows] = (1 - (rival - cost[rows, columns]) / SWAPPED_ID).clip(0, 1)
+    people.doubt[rows] = (1 - (rival - cost[rows, columns]) / DOUBT_SPAN).clip(0, 1)
     return rows, columns
 
 
-def _correct(people: People, rows: Indices, sightings: Sightings) -> None:
-    state, covariance, ray = people.state[rows], people.covariance[rows], sightings.ray
-    stereo_m, stereo_std = sightings.depth_m, stereo_std_m(sightings.depth_m)
-    stature_m, stature_std = _by_stature(people.stature_m[rows], sightings)
-
-    # The two depths are averaged where they agree. Where not, the one nearer the prediction wins.
-    agree = sightings.credible & (np.abs(stereo_m - stature_m) < 2.2 * np.hypot(stereo_std, stature_std))
-    depths_m, stds_m = np.array([stereo_m, stature_m]), np.array([stereo_std, stature_std])
-    stereo_surprise, stature_surprise = _surprise(state, covariance, ray, depths_m, stds_m)[0]
-    use_stereo = agree | (stereo_surprise < np.minimum(stature_surprise, 4) + 0.5 * sightings.credible)
-    stereo_weight = np.where(use_stereo, stereo_std**-2.0, 0)
-    stature_weight = np.where(agree | ~use_stereo, stature_std**-2.0, 0)
-    depth_m = (np.where(use_stereo, stereo_m * stereo_weight, 0) + stature_m * stature_weight) / (
-        stereo_weight + stature_weight
-    )
-    std_m = (stereo_weight + stature_weight) ** -0.5
-    # Behind someone else both may be wrong, if the box holds only what shows. The prediction then counts for more.
-    std_m *= np.where(agree, 1, np.sqrt(1 + 2 * np.where(use_stereo, stereo_surprise, stature_surprise)))
-
-    xx, xy, yy = _fix_covariance(ray, depth_m, std_m)
-    inverse = np.linalg.inv(covariance[:, :2, :2] + np.array([xx, xy, xy, yy]).T.reshape(-1, 2, 2))
-    fix = ray * depth_m[:, None]
-    innovation = (fix - state[:, :2])[:, :, None]
-    gain = covariance[:, :, :2] @ inverse
-    people.state[rows] = state + (gain @ innovation)[:, :, 0]
-    people.covariance[rows] = covariance - gain @ covariance[:, :2]
+def _correct(people: People, rows: Indices, expected: Belief, sightings: Sightings) -> None:
+    found = explain(expected.of(rows), sightings.readings, sightings.noise)
+    people.recent[rows, -1, 0], people.recent[rows, -1, 1:4] = 1, fix(people.belief.of(rows), found.belief)
+    people.state[rows], people.covariance[rows] = found.belief
     people.jolt = np.zeros(len(people))
-    people.jolt[rows] = np.sqrt(np.abs(innovation.transpose(0, 2, 1) @ inverse @ innovation))[:, 0, 0]
-    people.recent[rows, -1, :4] = np.array([np.ones(len(rows)), *fix.T, std_m]).T
-
-    whole = sightings.credible & (sightings.stature_noise < 0.5)
-    measured_m, learning = (stereo_m * sightings.stature_per_depth)[whole].clip(0.7, 2.3), rows[whole]
-    people.stature_count[learning] = np.minimum(people.stature_count[learning] + 1, 40)
-    people.stature_m[learning] += (measured_m - people.stature_m[learning]) / (people.stature_count[learning] + 0.3)
+    people.jolt[rows] = found.jolt
 
     people.renamed = np.zeros(len(people), bool)
     people.renamed[rows] = people.track[rows] != sightings.tracks
@@ -223,3 +159,31 @@ def _correct(people: People, rows: Indices, sightings: Sightings) -> None:
     people.track = np.where((people.track[:, None] == sightings.tracks).any(axis=1), -1, people.track)
     people.track[rows] = sightings.tracks
     people.unseen_s[rows] = people.missing_s[rows] = 0
+
+
+def _account_for_unseen(people: People, seen: Indices, expected: Belief, sightings: Sightings, dt: float) -> None:
+    """Whoever stays hidden must be keeping to the shadow of the person in front, or they would have shown.
+
+    To forget them would be to leave their phone to that person.
+    """
+    rows = np.delete(np.arange(len(people)), seen)
+    readings = expected.mean[rows]
+    shares = cover(readings, HALF_WIDTH_M / readings[:, DEPTH], sightings.readings, sightings.half_width)
+    hidden = shares.max(axis=1) > HIDDEN_AT
+    if not hidden.any():
+        return
+    rows, front = rows[hidden], shares[hidden].argmax(axis=1)
+    walking = ~people.standing[rows]
+    people.missing_s[rows] = walking * (people.missing_s[rows] - dt * (1 - LOST_AFTER_S / WALKS_HIDDEN_FOR_S))
+
+    long = people.unseen_s[rows] > BLINK_S
+    rows, front, walking = rows[long], front[long], walking[long]
+    if len(walkers := rows[walking]):
+        shadow = np.where(np.arange(4) == BEARING, sightings.readings[front[walking]], np.nan)
+        noise = np.repeat(SHADOW_M / expected.mean[walkers, DEPTH, None], 3, axis=1)
+        people.state[walkers], people.covariance[walkers] = explain(expected.of(walkers), shadow, noise).belief
+    pull = min(dt / KEEPS_PACE_S, 1)
+    pace_m_s = people.state[seen[front], VELOCITY] * walking[:, None]
+    people.state[rows, VELOCITY] += pull * (pace_m_s - people.state[rows, VELOCITY])
+    people.covariance[rows, VELOCITY] *= 1 - pull
+    people.covariance[rows, :, VELOCITY] *= 1 - pull

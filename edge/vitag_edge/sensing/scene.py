@@ -10,7 +10,7 @@ import numpy as np
 from vitag_edge.limits import MAX_PHONES
 from vitag_edge.protocol import Frame, Range, Refused
 from vitag_edge.sensing.clock import SenderClock
-from vitag_edge.sensing.ground import sight
+from vitag_edge.sensing.ground import sight, viewpoint_of
 from vitag_edge.sensing.people import PeopleTracker
 from vitag_edge.sensing.phone import Phone
 from vitag_edge.sensing.window import Window, align, camera_features
@@ -74,7 +74,8 @@ class Scene:
         self._joining.pop(device, None)
 
     def see(self, frame: Frame, now_s: float) -> Window:
-        sightings = sight(frame.people, self._site)
+        viewpoint = viewpoint_of(self._site, self.tilt_rad)
+        sightings = sight(frame.people, viewpoint)
         if frame.t == self._frame_t:
             raise Refused("stale")  # a frozen camera, whose clock must not be learned
         self._frame_t = frame.t
@@ -89,11 +90,11 @@ class Scene:
             self._frames_s.extend([at_s] * (1 if self._frames_s else WINDOW_FRAMES))
             self._slid_s, self._due_s = at_s, max(self._due_s + FRAME_S, at_s + FRAME_S / 2)
         self._frames_s[-1] = at_s
-        people = self._tracker.update(sightings, dt, slide)
-        more, less = (sightings.tilt_rad > self.tilt_rad).sum(), (sightings.tilt_rad < self.tilt_rad).sum()
+        people = self._tracker.update(sightings, viewpoint, dt, slide)
+        more, less = (sightings.tilt_rad > 0).sum(), (sightings.tilt_rad < 0).sum()
         self.tilt_rad += TILT_STEP_RAD * slide * float(np.sign(more - less))
         phones = {device: phone for device, phone in self.phones.items() if at_s - phone.sampled_s < MATCHABLE_FOR_S}
-        x, y, vx, vy = people.state.T
+        x, y, vx, vy = people.state.T[:4]
         return Window(
             at_s=at_s,
             step_s=step_s,

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from vitag_edge.sensing.kalman import STATURE
 from vitag_edge.sensing.motion import Motion
 from vitag_edge.sensing.people import People
 from vitag_edge.sensing.phone import HISTORY_TICKS, TICK_S, Phone
@@ -66,7 +67,7 @@ def camera_features(people: People, ap: AccessPoint) -> Floats:
     seen, fix_x, fix_y, fix_std, x, y, vx, vy = people.recent.transpose(2, 1, 0)
     range_m = np.sqrt((x - ap.x_m) ** 2 + (y - ap.y_m) ** 2 + (ap.height_m - PHONE_HEIGHT_M) ** 2)
     stray_x, stray_y = seen * (fix_x - x[-1]), seen * (fix_y - y[-1])
-    features = [seen, stray_x, stray_y, vx, vy, x, y, fix_std, people.stature_m + 0 * seen, range_m]
+    features = [seen, stray_x, stray_y, vx, vy, x, y, fix_std, people.state[:, STATURE] + 0 * seen, range_m]
     return np.array(features, np.float32).transpose(1, 2, 0).copy()
 
 

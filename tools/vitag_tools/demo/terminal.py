@@ -14,7 +14,7 @@ from rich.table import Table
 from rich.text import Text
 
 from vitag_edge.protocol import Alert, Frame, Matches, decode, parse_topic
-from vitag_edge.sensing.ground import USUAL_STATURE_M, sight
+from vitag_edge.sensing.ground import sight, viewpoint_of
 from vitag_tools.labelled import Labelled
 from vitag_tools.replay import Published
 from vitag_tools.scoring import figures, tally
@@ -71,9 +71,8 @@ class Terminal:
         cells = [[(":", "yellow") if inside else (" ", "") for inside in row] for row in self._in_zone]
         cells[0][COLUMNS // 2] = ("^", "bold")
         devices = {match.track: match.device for match in matches.matches}
-        seen = sight(self._frames[matches.t].people, self._site)
-        depth_m = np.where(seen.credible, seen.depth_m, USUAL_STATURE_M / seen.stature_per_depth)
-        for track, (x_m, y_m) in zip(seen.tracks.tolist(), seen.ray * depth_m[:, None], strict=True):
+        seen = sight(self._frames[matches.t].people, viewpoint_of(self._site))
+        for track, (x_m, y_m) in zip(seen.tracks.tolist(), seen.place, strict=True):
             row, column = round(y_m / ROW_M), round(x_m / COLUMN_M) + COLUMNS // 2
             device = devices.get(track)
             mark, style = (device[-2:], f"bold reverse {self._colours[device]}") if device else ("o", "bold")
