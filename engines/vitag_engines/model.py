@@ -14,10 +14,10 @@ from vitag_engines.backend import TO_CAMERA, TO_PHONE, Floats, Signature
 from vitag_engines.errors import UserError
 
 SHIPPED = Path(__file__).parent / "shipped"
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MANIFEST, WEIGHTS = "model.json", "weights.npz"
 GRAPHS = {TO_PHONE: "translator.onnx", TO_CAMERA: "locator.onnx"}
-PATHS_BY_VERSION = {1: [TO_PHONE], 2: [TO_PHONE, TO_CAMERA]}
+PATHS_BY_VERSION = {1: [TO_PHONE], 2: [TO_PHONE, TO_CAMERA], 3: [TO_PHONE, TO_CAMERA]}
 REMEDY = "Copy the whole model folder again, or make one with `vitag train`."
 
 
@@ -54,11 +54,14 @@ def load_model(folder: Path | str | None = None) -> Model:
         if hashlib.sha256(content).hexdigest() != manifest.sha256.get(name):
             raise UserError(f"{folder / name}: sha256: differs from {MANIFEST}, so the file is damaged. {REMEDY}")
     model = Model({path: files[name] for path, name in names.items()}, dict(np.load(io.BytesIO(files[WEIGHTS]))))
-    return _from_version_1(model) if manifest.version == 1 else model
+    return model if manifest.version == FORMAT_VERSION else _migrate(model)
 
 
-def _from_version_1(model: Model) -> Model:
-    """It has no phone-to-camera path. It borrows the shipped one, and gives that no weight until it is fine-tuned."""
+def _migrate(model: Model) -> Model:
+    """An older model reads fewer clues, and gives the rest no weight until it is fine-tuned.
+
+    One of version 1 also has no phone-to-camera path, and borrows the shipped one.
+    """
     shipped = load_model()
     weights = shipped.weights | model.weights
     for name, wanted in shipped.weights.items():

@@ -10,13 +10,15 @@ import pytest
 
 from support.daemon import vitag
 from support.scenes import SHARED, edited, needs_shared, run
+from vitag_tools.evaluation.matcher import answers_in
+from vitag_tools.evaluation.measures import count_waits
 from vitag_tools.labelled import load_labelled
 from vitag_tools.scoring import figures, tally
 from vitag_tools.simulator.scenes import simulate
 
 RECORDED = json.loads((Path(__file__).parent / "accuracy.json").read_text())
 # Rounding differs between processors and NumPy versions, and can tip a frame or an alert either way.
-SLACK = {"precision": 0.3, "recall": 0.5, "warned": 2.5, "wrong_alerts": 1}
+SLACK = {"precision": 0.3, "recall": 0.5, "warned": 2.5, "wrong_alerts": 1, "waits_held": 2.5}
 BENCHMARK = SHARED / "bench"
 
 
@@ -32,8 +34,9 @@ def simulated_figures(name):
     for seed in range(100, 103):
         scene = simulate(kind, seed, 90 if kind == "crossing" else 50)
         messages = edited(scene.messages, "/ftm/", lambda *_: False) if without_ftm else scene.messages
-        counts += tally(scene.truth, run(messages)[0])
-    return figures(counts)
+        published = run(messages)[0]
+        counts += tally(scene.truth, published) + count_waits(scene.truth, answers_in(scene.truth, published))
+    return figures(counts) | {"waits_held": 100 * counts["wait_frames_right"] / max(counts["wait_frames"], 1)}
 
 
 @pytest.mark.parametrize("name", RECORDED["simulated"])

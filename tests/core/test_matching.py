@@ -123,6 +123,22 @@ def test_a_phone_stays_matched_through_a_minute_at_the_kerb():
     assert (score["precision"], score["warned"], score["alerts"]) == (100, 100, 1)
 
 
+def test_a_verdict_holds_through_a_wait_until_the_phone_moves_on():
+    def story(leaves_s):
+        walk = path(*WARM_UP, (21.5, -3.6 + 7j), (leaves_s, -3.6 + 7j), (leaves_s + 9, 5 + 7j))
+        return scripted([Walker(walk, True)], 70)
+
+    # The camera goes on seeing someone stand, while from 55 s the phone is carried off.
+    stays, leaves = story(100), story(55)
+    messages = [m for m in stays.messages if "phone" not in m.topic] + [
+        m for m in leaves.messages if "phone" in m.topic
+    ]
+    frames = matched(run(sorted(messages))[0])
+    waiting = [p for at_s, matches in frames if 28 < at_s < 54 for _, p in matches.values()]
+    assert len(waiting) > 230 and np.median(np.abs(np.diff(waiting))) == 0
+    assert not any(matches for at_s, matches in frames if at_s > 60)
+
+
 def one_after_another(scenes):
     """The scenes end to end on one pole, with different phones in each."""
     yield scenes[0].messages[0]

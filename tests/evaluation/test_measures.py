@@ -3,7 +3,16 @@
 import numpy as np
 import pytest
 
-from vitag_tools.evaluation.estimates import first_match_s, idp, never_matched, recall_at, share
+from vitag_tools.evaluation.estimates import (
+    average_precision,
+    first_match_s,
+    idp,
+    mean_of_trainings,
+    never_matched,
+    over_thresholds,
+    recall_at,
+    share,
+)
 from vitag_tools.evaluation.measures import count_idp, count_waits, first_match_delays_s, held
 from vitag_tools.evaluation.results import Result
 
@@ -86,14 +95,28 @@ def test_idp_is_a_mean_of_scenes_whatever_their_size():
     assert idp([result("a", rows=1000, rows_right=1000), result("b", rows=10, rows_right=5)]).value == 75.0
 
 
-def test_recall_at_equal_precision_takes_the_lowest_threshold_that_reaches_it():
-    def scene(*bands):
-        by_p = {band: {"pairs": pairs, "right": right} for band, (pairs, right) in enumerate(bands)}
-        return Result("row", "", "room", "", {"holders": 200}, by_p=by_p)
+def banded(scene, *bands, training=0):
+    by_p = {band: {"pairs": pairs, "right": right} for band, (pairs, right) in enumerate(bands)}
+    return Result("row", scene, "room", "", {"holders": 200}, by_p=by_p, training=training)
 
+
+def test_recall_at_equal_precision_takes_the_lowest_threshold_that_reaches_it():
     # From the top band down: 100 of 100 right, 149 of 150, then 169 of 200.
-    bold, timid = scene((50, 20), (50, 49), (100, 100)), scene((100, 50), (80, 80))
-    assert [recall_at(precision, [bold]).value for precision in (100, 98, 80)] == [50, 74.5, 84.5]
+    bold = [banded("a", (50, 20), (50, 49), (100, 100))]
+    assert [over_thresholds(recall_at(precision), bold).value for precision in (100, 98, 80)] == [50, 74.5, 84.5]
+    assert over_thresholds(average_precision, bold).value == round(50 + 24.5 * 149 / 150 + 10 * 169 / 200, 1)
     # The scenes differ widely, but one system is 10 points behind in each, and the interval knows it.
-    gap = recall_at(98, [timid, scene((0, 0), (20, 20))], less=[scene((100, 100)), scene((40, 40))])
+    timid = [banded("a", (100, 50), (80, 80)), banded("b", (0, 0), (20, 20))]
+    gap = over_thresholds(recall_at(98), timid, less=[banded("a", (100, 100)), banded("b", (40, 40))])
     assert (gap.value, gap.interval) == (-10, (-10, -10))
+
+
+def test_trainings_that_differ_widen_an_interval_and_are_not_counted_as_scenes():
+    results = [banded(scene, (n, n), training=seed) for scene in "ab" for seed, n in enumerate([100, 140])]
+    estimate = over_thresholds(recall_at(98), results)
+    assert (estimate.value, estimate.interval) == (60, (50, 70))
+    means = mean_of_trainings([result("a", [1], right=2), result("b", right=7), result("a", [None], wrong=4)])
+    assert [(mean.counts, mean.delays_s) for mean in means] == [
+        ({"right": 1, "wrong": 2}, [1, None]),
+        ({"right": 7}, []),
+    ]

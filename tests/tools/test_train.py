@@ -9,7 +9,7 @@ from support.daemon import vitag
 from vitag_edge.config import Config, Engine
 from vitag_edge.matching.clues import CLUES
 from vitag_edge.matching.evidence import MAX_LOG_ODDS, Evidence
-from vitag_engines.backend import GUESSES, TO_PHONE, WHEREABOUTS
+from vitag_engines.backend import GUESSES, WHEREABOUTS
 from vitag_engines.cpu import CpuBackend
 from vitag_engines.model import SHIPPED, load_model
 from vitag_tools.labelled import labels_of
@@ -23,7 +23,6 @@ from vitag_tools.training.locator import Locator
 from vitag_tools.training.recipe import load_weights
 from vitag_tools.training.translator import XTranslator
 
-VERSION_1 = Path(__file__).with_name("model-v1")
 BRIEF = ["--translator-steps", 20, "--evidence-steps", 5]
 
 
@@ -48,7 +47,8 @@ def examples_of(scene):
 def assert_weighs_alike(model, network):
     clues = np.random.default_rng(0).uniform(0, 1, (2, 40, len(CLUES))).astype(np.float32)
     evidence, window = Evidence(model.weights), SimpleNamespace(serials=[1, 2], phone_serials=[1], slid=True)
-    stepwise = np.hstack([evidence.weigh(window, clues[:, step, None]) for step in range(40)])
+    awake = np.ones((2, 1), bool)
+    stepwise = np.hstack([evidence.weigh(window, clues[:, step, None], awake) for step in range(40)])
     expected = network(torch.from_numpy(clues.reshape(80, -1)[:, : network.read.in_features]), [40, 40]).detach()
     np.testing.assert_allclose(stepwise.ravel(), expected.clip(-MAX_LOG_ODDS, MAX_LOG_ODDS), atol=1e-3)
 
@@ -62,20 +62,22 @@ def test_the_pole_computes_what_training_does(room):
     assert_weighs_alike(model, load_weights(EvidenceNetwork(), "evidence", model))
 
 
-def test_a_version_1_model_opens_whole_and_weighs_as_it_did(room, tmp_path):
-    model, saved = load_model(VERSION_1), np.load(VERSION_1 / "weights.npz")
-    assert model.graphs[TO_PHONE] == (VERSION_1 / "translator.onnx").read_bytes()
-    assert all(np.array_equal(model.weights[name], saved[name]) for name in saved if name.startswith("translator"))
+@pytest.mark.parametrize(("version", "clues", "width"), [(1, 46, 32), (2, 62, 48)])
+def test_an_older_model_opens_whole_and_weighs_as_it_did(room, tmp_path, version, clues, width):
+    folder = Path(__file__).with_name(f"model-v{version}")
+    model, saved = load_model(folder), np.load(folder / "weights.npz")
+    assert {graph.read_bytes() for graph in folder.glob("*.onnx")} <= set(model.graphs.values())
+    assert all(np.array_equal(model.weights[name], saved[name]) for name in saved if not name.startswith("evidence"))
     as_it_was = EvidenceNetwork()
-    as_it_was.read, as_it_was.lstm = torch.nn.Linear(46, 32), torch.nn.LSTM(32, 32)
+    as_it_was.read, as_it_was.lstm = torch.nn.Linear(clues, width), torch.nn.LSTM(width, 32)
     assert_weighs_alike(model, load_weights(as_it_was, "evidence", SimpleNamespace(weights=saved)))
 
-    config = Config("sim", room.site, engine=Engine(model=str(VERSION_1)))
+    config = Config("sim", room.site, engine=Engine(model=str(folder)))
     score = figures(tally(room.truth, replay(room.messages, config)))
     assert score["precision"] > 99 and score["recall"] > 80
 
-    tuned = trained(tmp_path / "tuned", "--model", VERSION_1, "--scenes", 1)
-    assert tuned.weights["evidence.read.weight"][:, 46:].any()
+    tuned = trained(tmp_path / "tuned", "--model", folder, "--scenes", 1)
+    assert tuned.weights["evidence.read.weight"][:, clues:].any()
 
 
 def test_a_seed_and_labelled_recordings_give_one_model(room, tmp_path):

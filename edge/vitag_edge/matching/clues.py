@@ -24,10 +24,10 @@ from vitag_edge.matching.channels import (
 from vitag_edge.matching.pairs import PairMemory
 from vitag_edge.matching.trail import best_misfit, misfit
 from vitag_edge.matching.translation import Translation
-from vitag_edge.matching.whereabouts import WHEREABOUTS_CLUES, whereabouts_clues
+from vitag_edge.matching.whereabouts import VIEW_CLUES, WHEREABOUTS_CLUES, view_clues, whereabouts_clues
 from vitag_edge.sensing.window import Vectors, Window
 from vitag_edge.site import PHONE_HEIGHT_M
-from vitag_engines.backend import TRAIL_S, WINDOW_FRAMES, Floats, Mask, Observed
+from vitag_engines.backend import CHANNELS, TRAIL_S, WINDOW_FRAMES, Floats, Mask, Observed
 
 COST_CLUES = ("turn_cost", "bounce_cost", "cadence_cost", "course_cost", "range_cost")
 LEAN_CLUES = (
@@ -58,11 +58,15 @@ PERSON_CLUES = (
 )
 PHONE_CLUES = ("bounce", "phone_turning", "handling", "screen_up", "compass", "trail_known", "trail_rough", "has_imu")
 POLE_CLUES = ("offset_known", "step", "people", "phones")
-# Saved models depend on this order. Those of version 1 end before the whereabouts.
+SPREAD_CLUES = ("turn_spread", "bounce_spread", "cadence_spread", "course_spread", "range_spread")
+# Saved models depend on this order. Those of version 1 end before the whereabouts, and those of version 2 after them.
 CLUES = (
     *(COST_CLUES + LEAN_CLUES + CARRY_CLUES + TRAIL_CLUES),
     *(PERSON_CLUES + PHONE_CLUES + POLE_CLUES),
     *WHEREABOUTS_CLUES,
+    *(VIEW_CLUES + SPREAD_CLUES),
+    # Cadence has no lean. Real gaits vary more than simulated ones, and the network would turn down short, quick steps.
+    "turn_lean_left",
 )
 
 CARRY_SPANS_S = np.array([2.0, 10.0], np.float32)
@@ -83,9 +87,10 @@ class ClueFinder:
         trail_clues, trail_known, trail_rough = _trail(window, pace, ftm_offset_m)
         cost = cost[..., [TURN, BOUNCE, CADENCE, COURSE_X, RANGE]] + cost[..., COURSE_Y, None] * [0, 0, 0, 1, 0]
         step = min(window.step_s * 10 - 1, 4) / 2
+        leans, counts = _leans(prediction, seen, phones)
         groups = (
             np.log1p(2 * cost),
-            _leans(prediction, seen, course, phones),
+            _lean_clues(leans, counts, course, phones),
             carry_clues,
             trail_clues,
             _person(window, prediction)[:, None],
@@ -94,6 +99,9 @@ class ClueFinder:
                 [ftm_offset_m is not None, step, *(math.log(min(max(size, 1), 24)) / 2 for size in cost.shape[:2])]
             ),
             whereabouts_clues(window, course[-1], compass, whereabouts),
+            view_clues(course[-1], compass, whereabouts),
+            _spreads(prediction)[:, None],
+            np.arcsinh(3 * leans[..., [TURN]]),
         )
         clues, start = np.empty((*cost.shape[:2], len(CLUES)), np.float32), 0
         for group in groups:
@@ -130,25 +138,35 @@ class ClueFinder:
         return np.concatenate(clues, axis=2), walking_speed * np.exp(1j * np.angle(carry.sum(axis=2)))
 
 
-def _leans(prediction: Floats, seen: Floats, course: Vectors, phones: Observed) -> Floats:
-    picked = [BOUNCE, RANGE]
-    valid = phones.valid[..., picked].transpose(2, 0, 1).astype(np.float32)
-    reported = np.where(phones.valid, phones.mean, 0)
+def _leans(prediction: Floats, seen: Floats, phones: Observed) -> tuple[Floats, Floats]:
+    """Each [N, M, C]: the mean of what a phone reported less what was predicted, and the frames that this is over."""
+    valid = phones.valid.transpose(2, 0, 1).astype(np.float32)
+    reported = np.where(phones.valid, phones.mean, 0).transpose(2, 0, 1)
     counts = seen.T @ valid
-    expected = (prediction[..., picked].transpose(2, 1, 0) * seen.T) @ valid
-    bounce, range_m = (seen.T @ reported[..., picked].transpose(2, 0, 1) - expected) / np.maximum(counts, 1)
-    trusted = (reported[..., COURSE_X] - 1j * reported[..., COURSE_Y]) * phones.valid[..., COURSE_X]
-    compass = course.T @ trusted / np.maximum(counts[0], 1)
-    leans = [
-        2 * bounce,
-        np.arcsinh(range_m) / 2,
-        np.tanh(range_m),
-        counts[0] / 10,
-        counts[1] / 3,
+    expected = (prediction[..., : len(CHANNELS)].transpose(2, 1, 0) * seen.T) @ valid
+    return ((seen.T @ reported - expected) / np.maximum(counts, 1)).transpose(1, 2, 0), counts.transpose(1, 2, 0)
+
+
+def _lean_clues(leans: Floats, counts: Floats, course: Vectors, phones: Observed) -> Floats:
+    trusted = np.where(phones.valid[..., COURSE_X], phones.mean[..., COURSE_X] - 1j * phones.mean[..., COURSE_Y], 0)
+    compass = course.T @ trusted / np.maximum(counts[..., BOUNCE], 1)
+    clues = [
+        2 * leans[..., BOUNCE],
+        np.arcsinh(leans[..., RANGE]) / 2,
+        np.tanh(leans[..., RANGE]),
+        counts[..., BOUNCE] / 10,
+        counts[..., RANGE] / 3,
         compass.real,
         compass.imag,
     ]
-    return np.array(leans).transpose(1, 2, 0)
+    return np.array(clues).transpose(1, 2, 0)
+
+
+def _spreads(prediction: Floats) -> Floats:
+    """[N, SPREAD_CLUES]. A cost is high both when the two sides differ and when one is unsure; this says which."""
+    spreads = prediction[..., len(CHANNELS) :].mean(axis=0)
+    spreads[:, COURSE_X] += spreads[:, COURSE_Y]
+    return np.log(spreads[:, [TURN, BOUNCE, CADENCE, COURSE_X, RANGE]]) + 1
 
 
 def _trail(window: Window, pace: Vectors, ftm_offset_m: float | None) -> tuple[Floats, Floats, Floats]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from vitag_edge.matching.pairs import PairMemory
 from vitag_edge.sensing.window import Window
-from vitag_engines.backend import Floats
+from vitag_engines.backend import Floats, Mask
 
 LOG_ODDS_SCALE = 4.0
 MAX_LOG_ODDS = 25.0
@@ -34,18 +34,22 @@ class Evidence:
         self._gate_bias = halves * (part("lstm.bias_ih_l0") + part("lstm.bias_hh_l0")).reshape(4, 1, width)
         self._memory = PairMemory(2 * width, np.float32)
 
-    def weigh(self, window: Window, clues: Floats) -> Floats:
-        """[N, M] log odds against the two having nothing to do with each other."""
+    def weigh(self, window: Window, clues: Floats, awake: Mask) -> Floats:
+        """[N, M] log odds against the two having nothing to do with each other. Only pairs that are awake change."""
         pairs = clues.shape[:2]
         before = self._memory.recall(window).reshape(-1, 2 * self._width)
-        clues, after, log_odds = clues.reshape(-1, clues.shape[2]), np.empty_like(before), np.empty(len(before))
+        clues, after = clues.reshape(-1, clues.shape[2]), np.empty_like(before)
         for start in range(0, len(before), BLOCK):
             block = slice(start, start + BLOCK)
-            log_odds[block] = self._step(clues[block], before[block], after[block])
+            self._step(clues[block], before[block], after[block])
+        resting = ~awake.ravel()
+        after[resting] = before[resting]
         self._memory.keep(window, after.reshape(*pairs, 2 * self._width))
+        mixed = np.maximum(after[:, : self._width] @ self._mix + self._mix_bias, 0)
+        log_odds = LOG_ODDS_SCALE * (mixed @ self._judge + self._judge_bias)
         return log_odds.clip(-MAX_LOG_ODDS, MAX_LOG_ODDS).reshape(pairs)
 
-    def _step(self, clues: Floats, before: Floats, after: Floats) -> Floats:
+    def _step(self, clues: Floats, before: Floats, after: Floats) -> None:
         """A row of memory is the LSTM's output and then its cell."""
         width = self._width
         read = np.maximum(clues @ self._read + self._read_bias, 0)
@@ -55,5 +59,4 @@ class Evidence:
         after[:, width:] = cell = (0.5 * ((1 + retain) * before[:, width:] + (1 + admit) * news)).clip(
             -MAX_CELL, MAX_CELL
         )
-        after[:, :width] = hidden = 0.5 * (1 + show) * np.tanh(cell)
-        return LOG_ODDS_SCALE * (np.maximum(hidden @ self._mix + self._mix_bias, 0) @ self._judge + self._judge_bias)
+        after[:, :width] = 0.5 * (1 + show) * np.tanh(cell)

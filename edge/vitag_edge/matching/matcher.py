@@ -10,6 +10,7 @@ from vitag_edge.matching.assignment import Pair, assign
 from vitag_edge.matching.calibration import Calibration, Learned
 from vitag_edge.matching.clues import ClueFinder
 from vitag_edge.matching.evidence import Evidence
+from vitag_edge.matching.rest import Rest
 from vitag_edge.matching.translation import translate
 from vitag_edge.protocol import Match
 from vitag_edge.sensing.window import Window
@@ -21,7 +22,7 @@ from vitag_engines.model import Model
 BESIDE_M = 1.2
 # The evidence network is trained with every other pair known, so alone it is too sure. This share of its log odds
 # makes p honest on simulated scenes that it was not trained on.
-CAUTION = 0.8
+CAUTION = 0.75
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,7 @@ class Matcher:
     def __init__(self, site: Site, model: Model, backend: Backend, learned: Learned | None, stage: StageTimer) -> None:
         self.calibration = Calibration(site, learned)
         self._backend, self._stage = backend, stage
-        self._clues = ClueFinder()
+        self._clues, self._rest = ClueFinder(), Rest()
         self._evidence = Evidence(model.weights)
 
     def match(self, window: Window, min_p: float) -> Matching:
@@ -72,7 +73,8 @@ class Matcher:
         translation = translate(self._backend, window, calibration.ftm_offset_m, calibration.heading_deg, self._stage)
         prediction = translation.comparison.prediction
         with self._stage("evidence"):
-            log_odds = CAUTION * self._evidence.weigh(window, self._clues.find(window, translation))
+            clues = self._clues.find(window, translation)
+            log_odds = CAUTION * self._evidence.weigh(window, clues, self._rest.awake(window))
         with self._stage("assign"):
             pairs, holders = assign(log_odds)
             calibration.learn(window, prediction, pairs)

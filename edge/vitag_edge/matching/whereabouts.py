@@ -23,6 +23,7 @@ WHEREABOUTS_CLUES = (
     *(f"where_{kind}_{name}" for kind in ("lean", "miss", "spread") for name in WHEREABOUTS),
     *("where_course_off", "where_course_left", "where_course_known"),
 )
+VIEW_CLUES = ("where_in_view_by_compass", "where_in_view_by_course")
 FREEDOM = 6  # of each guess's Student distribution: one reflected range must not rule a pair out
 MAX_LEAN = 1e4  # in spreads; keeps the product of four squares within float32, whatever a tracker sends
 USUAL_RANGE_M, FURTHEST_M = 10.0, 100.0
@@ -111,3 +112,17 @@ def whereabouts_clues(window: Window, course: Vectors, compass: Vectors, whereab
         abs(expected),
     )
     return clues.transpose(1, 2, 0)
+
+
+def view_clues(course: Vectors, compass: Vectors, whereabouts: Floats) -> Floats:
+    """[N, M, VIEW_CLUES]: how far the guesses lie ahead of the camera, by the phone's own course and by each person's.
+
+    If all of them are in view, a person who fits must be the owner. If one is behind the pole, the owner may be there.
+    """
+    log_chance, _, outward, left = whereabouts[: 4 * GUESSES].reshape(4, GUESSES, len(compass))
+    heading = outward + 1j * left
+    bearings = heading.conj() / (np.abs(heading) + 0.1)  # from the AP, against the owner's course
+    courses = np.vstack([compass * (whereabouts[-2] + 1j * whereabouts[-1]), course[:, None] + 0 * compass])
+    ahead = (courses[:, None] * bearings).imag / (np.abs(courses[:, None]) + 0.1)
+    in_view = (np.tanh(4 * (ahead - 0.3)) * np.exp(log_chance)).sum(axis=1) * (np.abs(courses) > 0.1)
+    return np.stack(np.broadcast_arrays(in_view[:1], in_view[1:]), axis=2)

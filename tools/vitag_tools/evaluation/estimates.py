@@ -8,11 +8,15 @@ from typing import TypeVar
 
 import numpy as np
 from msgspec import Struct
-from numpy.typing import NDArray
+from msgspec.structs import replace
+from numpy.random import Generator
 
+from vitag_engines.backend import Floats
 from vitag_tools.evaluation.results import Counts, Result
 
 Key = TypeVar("Key", bound=Hashable)
+# Of the pairs claimed and those that are right, each [resamplings, falling thresholds] and a share of all to be found.
+Summary = Callable[[Floats, Floats], Floats]
 
 RESAMPLES = 2000
 
@@ -65,29 +69,59 @@ def never_matched(results: Sequence[Result]) -> Estimate | None:
     return _bootstrap([(result.delays_s.count(None), len(result.delays_s)) for result in results])
 
 
-def recall_at(precision: float, results: Sequence[Result], less: Sequence[Result] = ()) -> Estimate | None:
-    """The best recall of any threshold that reaches this precision, which sets bold and timid systems side by side.
+def mean_of_trainings(results: Sequence[Result]) -> list[Result]:
+    """One result for each scene, since a scene seen by several networks is still one scene."""
+    means = []
+    for repeats in group(results, lambda result: result.scene).values():
+        names = {name for result in repeats for name in result.counts}
+        counts = {name: sum(result.counts.get(name, 0) for result in repeats) / len(repeats) for name in names}
+        means.append(replace(repeats[0], counts=counts, delays_s=[s for result in repeats for s in result.delays_s]))
+    return means
 
-    With `less`, it is the difference from those results, and each resampling gives both the same scenes.
+
+def recall_at(precision: float) -> Summary:
+    """The best recall of any threshold that reaches this precision."""
+    return lambda pairs, right: np.where(100 * right >= precision * pairs, right, 0).max(axis=1)
+
+
+def average_precision(pairs: Floats, right: Floats) -> Floats:
+    """The area under the curve of precision against recall."""
+    return (np.diff(right, prepend=0) * right / np.maximum(pairs, 1e-9)).sum(axis=1)
+
+
+def over_thresholds(summary: Summary, results: Sequence[Result], less: Sequence[Result] = ()) -> Estimate | None:
+    """A figure that no choice of threshold flatters, which sets bold and timid systems side by side.
+
+    It is a mean over trainings, and they are resampled too. With `less` it is the difference from those results,
+    and each resampling gives both the same scenes.
     """
     if not any(result.by_p for result in results) or not total(results, "holders"):
         return None
-    count = len(results)
-    times = np.vstack([np.ones(count), np.random.default_rng(0).multinomial(count, [1 / count] * count, RESAMPLES)])
-    recalls = _recalls_at(precision, results, times) - (_recalls_at(precision, less, times) if less else 0)
-    low, high = np.percentile(recalls[1:], [2.5, 97.5]).round(1).tolist()
-    return Estimate(round(float(recalls[0]), 1), (low, high) if count > 1 else None)
+    rng = np.random.default_rng(0)
+    scenes = _resamplings(rng, len({result.scene for result in results}))
+
+    def figures(results: Sequence[Result]) -> Floats:
+        each = [summary(*_curves(own, scenes)) for own in group(results, lambda result: result.training).values()]
+        return 100 * (_resamplings(rng, len(each)) * np.transpose(each)).mean(axis=1)
+
+    values = figures(results) - (figures(less) if less else 0)
+    low, high = np.percentile(values[1:], [2.5, 97.5]).round(1).tolist()
+    return Estimate(round(float(values[0]), 1), (low, high) if scenes.shape[1] > 1 else None)
 
 
-def _recalls_at(precision: float, results: Sequence[Result], times: NDArray[np.float64]) -> NDArray[np.float64]:
-    """`times` is [resamplings, scenes]: how often each scene counts."""
+def _resamplings(rng: Generator, count: int) -> Floats:
+    """[1 + RESAMPLES, count]: how often each thing counts. In the first row each counts once."""
+    return np.vstack([np.ones(count), rng.multinomial(count, [1 / count] * count, RESAMPLES)])
+
+
+def _curves(results: Sequence[Result], times: Floats) -> tuple[Floats, Floats]:
     bands = sorted({0, *(band for result in results for band in result.by_p)}, reverse=True)
     pairs, right = (
         times @ np.cumsum([[result.by_p.get(band, {}).get(name, 0) for band in bands] for result in results], axis=1)
         for name in ("pairs", "right")
     )
-    holders = times @ [result.counts.get("holders", 0) for result in results]
-    return 100 * np.where(100 * right >= precision * pairs, right, 0).max(axis=1) / np.maximum(holders, 1)
+    holders = np.maximum(times @ [result.counts.get("holders", 0) for result in results], 1)[:, None]
+    return pairs / holders, right / holders
 
 
 def _bootstrap(scenes: Sequence[tuple[float, float]]) -> Estimate | None:

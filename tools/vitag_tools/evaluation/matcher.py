@@ -12,7 +12,8 @@ from vitag_edge.alerts.alerter import Alerter
 from vitag_edge.config import Config
 from vitag_edge.matching.matcher import Matching
 from vitag_edge.pipeline import Pipeline
-from vitag_edge.protocol import Matches, Outgoing
+from vitag_edge.protocol import Matches, Outgoing, Topic
+from vitag_edge.sensing.phone import Phone
 from vitag_engines.cpu import CpuBackend
 from vitag_engines.model import load_model
 from vitag_tools.evaluation.measures import count_waits, first_match_delays_s, held
@@ -48,61 +49,69 @@ class Matcher:
 
     def examine(self, scene: Scene) -> list[Result]:
         """The default result with the reliability of p, and one for each other threshold, all from one replay."""
-        watched = Watched(scene, self.core, P_BANDS)
         config = settings_of(scene.labelled.messages[0])
-        alerters = {min_p: Alerter(config, "evaluate") for min_p in THRESHOLDS}
-        at_threshold: dict[float, list[Published]] = defaultdict(list)
-        for now_s, message, matching in watched.frames():
-            for min_p, alerter in alerters.items():
-                varied = replace(matching, min_p=min_p)
-                alerts = alerter.decide(varied, watched.pipeline.scene.phones, now_s)
-                matches = replace(message, payload=Matches(message.payload.t, varied.matches))
-                at_threshold[min_p] += [(now_s, each) for each in (*alerts, matches)]
+        lead, published = self.core(config), list[Published]()
+        listeners = {min_p: Listener(scene, Alerter(config, "evaluate"), P_BANDS) for min_p in THRESHOLDS}
+        for now_s, frame_t, matching in _frames(scene, lead, published):
+            for min_p, listener in listeners.items():
+                listener.hear(now_s, frame_t, replace(matching, min_p=min_p), lead.scene.phones)
 
-        self._published[scene] = watched.published
-        results = [watched.result(DEFAULT)]
-        for min_p in THRESHOLDS:
-            counts = tally(scene.labelled.truth, at_threshold[min_p])
+        self._published[scene] = published
+        results = [score(scene, DEFAULT, published)]
+        results[0].by_p = listeners[THRESHOLDS[0]].by_p
+        for min_p, listener in listeners.items():
+            counts = tally(scene.labelled.truth, listener.published)
             results.append(Result(DEFAULT, scene.name, scene.kind, scene.digest, dict(counts), min_p=min_p))
         return results
 
+    def ablate(self, scene: Scene, variants: dict[str, list[Core]]) -> Iterator[Result]:
+        """Sensing is the same for every variant, so all take their windows from one replay."""
+        config = settings_of(scene.labelled.messages[0])
+        lead = self.core(config)
+        pipelines = {(row, n): core(config) for row, cores in variants.items() for n, core in enumerate(cores)}
+        listeners = {key: Listener(scene, pipeline.alerter, FINE_P_BANDS) for key, pipeline in pipelines.items()}
+        for now_s, frame_t, matching in _frames(scene, lead, []):
+            for key, pipeline in pipelines.items():
+                if pipeline.config is not lead.config:
+                    pipeline.configure(lead.config)
+                own = pipeline.matcher.match(matching.window, matching.min_p)
+                listeners[key].hear(now_s, frame_t, own, lead.scene.phones)
+        for (row, training), listener in listeners.items():
+            result = score(scene, row, listener.published)
+            result.by_p, result.training = listener.by_p, training
+            yield result
 
-class Watched:
-    """One replay, which also counts every pair of the likeliest matching, however unsure, in a band by its p."""
 
-    def __init__(self, scene: Scene, core: Core, bands: Sequence[float]) -> None:
-        self.pipeline = core(settings_of(scene.labelled.messages[0]))
+class Listener:
+    """Says what a pole would for each matching, and counts every pair, however unsure, in a band by its p."""
+
+    def __init__(self, scene: Scene, alerter: Alerter, bands: Sequence[float]) -> None:
         self.published: list[Published] = []
-        self._scene, self._bands = scene, bands
-        self._by_p: dict[int, Counts] = defaultdict(lambda: defaultdict(float))
+        self.by_p: dict[int, Counts] = defaultdict(lambda: defaultdict(float))
+        self._alerter, self._bands = alerter, bands
+        self._topic = str(Topic(settings_of(scene.labelled.messages[0]).pole, "matches"))
+        self._owners = {round(frame["t"], 3): frame["owners"] for frame in scene.labelled.truth["frames"]}
 
-    def frames(self) -> Iterator[tuple[float, Outgoing, Matching]]:
-        """Each `matches` message, with its time and what lay behind it."""
-        labelled = self._scene.labelled
-        owners = {round(frame["t"], 3): frame["owners"] for frame in labelled.truth["frames"]}
-        for now_s, message in replay(labelled.messages, source=self._scene.name, core=lambda _: self.pipeline):
-            self.published.append((now_s, message))
-            if not isinstance(message.payload, Matches) or (matching := self.pipeline.latest) is None:
-                continue
-            if labels := owners.get(round(message.payload.t, 3)):
-                for match in replace(matching, min_p=0.0).matches:
-                    band = self._by_p[bisect_right(self._bands, match.p) - 1]
-                    band["pairs"] += 1
-                    band["p"] += match.p
-                    band["right"] += labels.get(str(match.track)) == match.device
-            yield now_s, message, matching
-
-    def result(self, row: str) -> Result:
-        result = score(self._scene, row, self.published)
-        result.by_p = self._by_p
-        return result
+    def hear(self, now_s: float, frame_t: float, matching: Matching, phones: dict[str, Phone]) -> None:
+        said = [
+            *self._alerter.decide(matching, phones, now_s),
+            Outgoing(self._topic, Matches(frame_t, matching.matches)),
+        ]
+        self.published += [(now_s, message) for message in said]
+        if labels := self._owners.get(round(frame_t, 3)):
+            for match in replace(matching, min_p=0.0).matches:
+                band = self.by_p[bisect_right(self._bands, match.p) - 1]
+                band["pairs"] += 1
+                band["p"] += match.p
+                band["right"] += labels.get(str(match.track)) == match.device
 
 
-def ablated(scene: Scene, row: str, core: Core) -> Result:
-    watched = Watched(scene, core, FINE_P_BANDS)
-    for _ in watched.frames():
-        pass
-    return watched.result(row)
+def _frames(scene: Scene, pipeline: Pipeline, published: list[Published]) -> Iterator[tuple[float, float, Matching]]:
+    """Replays into `published`, and stops at each frame with its arrival, its stamp and its matching."""
+    for now_s, message in replay(scene.labelled.messages, source=scene.name, core=lambda _: pipeline):
+        published.append((now_s, message))
+        if isinstance(message.payload, Matches) and pipeline.latest:
+            yield now_s, message.payload.t, pipeline.latest
 
 
 def play(scene: Scene, core: Core) -> list[Published]:

@@ -11,7 +11,7 @@ from rich.progress import Progress
 from vitag_engines.errors import UserError
 from vitag_tools.evaluation import scenes
 from vitag_tools.evaluation.comparison import Comparison
-from vitag_tools.evaluation.matcher import NO_FTM, Core, Matcher, ablated, play, score
+from vitag_tools.evaluation.matcher import NO_FTM, Core, Matcher, play, score
 from vitag_tools.evaluation.plan import SIMULATED, Plan, Study, System
 from vitag_tools.evaluation.results import Findings, Result
 from vitag_tools.evaluation.scenes import Scene
@@ -57,14 +57,14 @@ class Studies:
         return [*self._matcher.examine(scene), score(scene, NO_FTM, deaf)]
 
     def _ablate(self, scene: Scene) -> list[Result]:
-        return [ablated(scene, name, core) for name, core in self._ablations[1].items()]
+        return list(self._matcher.ablate(scene, self._ablations[1]))
 
     @cached_property
     def _kinds(self) -> list[Scene]:
         return scenes.simulated_kinds(self._plan)
 
     @cached_property
-    def _ablations(self) -> tuple[str, dict[str, Core]]:
+    def _ablations(self) -> tuple[str, dict[str, list[Core]]]:
         from vitag_tools.training.ablation import ABLATION_RECIPE, train_ablations  # needs torch
 
         recipe = replace(

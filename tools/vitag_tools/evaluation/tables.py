@@ -8,10 +8,13 @@ from msgspec import Struct
 
 from vitag_tools.evaluation.estimates import (
     Estimate,
+    average_precision,
     first_match_s,
     group,
     idp,
+    mean_of_trainings,
     never_matched,
+    over_thresholds,
     pooled,
     recall_at,
     share,
@@ -110,13 +113,17 @@ def _matcher(results: list[Result]) -> Iterator[Table]:
 
 def _ablation(results: list[Result]) -> Iterator[Table]:
     rows = _by_row(results)
-    yield _table("", "The matcher with one part taken out", "Variant", rows, MATCHES | ALERTS | DELAYS)
-    full = next(iter(rows.values()))
+    means = {row: mean_of_trainings(each) for row, each in rows.items()}
+    yield _table("", "The matcher with one part taken out", "Variant", means, MATCHES | ALERTS | DELAYS)
+    full, recall = next(iter(rows.values())), recall_at(EQUAL_PRECISION)
     columns: Columns = {
-        f"Recall at {EQUAL_PRECISION}% precision": lambda each: recall_at(EQUAL_PRECISION, each),
-        "Less that of `full`": lambda each: None if each is full else recall_at(EQUAL_PRECISION, each, full),
+        "Trainings": lambda each: len({result.training for result in each}),
+        f"Recall at {EQUAL_PRECISION}% precision": lambda each: over_thresholds(recall, each),
+        "Less that of `full`": lambda each: None if each is full else over_thresholds(recall, each, full),
+        "Average precision": lambda each: over_thresholds(average_precision, each),
+        "Less `full`'s": lambda each: None if each is full else over_thresholds(average_precision, each, full),
     }
-    yield _table("equal", "The same variants at equal precision", "Variant", rows, columns)
+    yield _table("equal", "The same variants, whatever the threshold", "Variant", rows, columns)
 
 
 def _comparison(results: list[Result]) -> Iterator[Table]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -15,12 +15,13 @@ from vitag_edge.pipeline import Pipeline
 from vitag_engines.backend import TO_CAMERA, Backend, Comparison, Floats, Mask, Observed
 from vitag_engines.cpu import CpuBackend
 from vitag_engines.model import Model, load_model
+from vitag_tools.evaluation.matcher import Core
 from vitag_tools.training.curriculum import Recipe, study_scenes
 from vitag_tools.training.evidence import WIDTH, EvidenceNetwork, fit_evidence
-from vitag_tools.training.examples import find_clues
+from vitag_tools.training.examples import PairExamples, find_clues
 from vitag_tools.training.recipe import EVIDENCE_RATE, seed_torch, stepper, weights_of
 
-ABLATION_RECIPE = Recipe(scenes=480, evidence_steps=2000)
+ABLATION_RECIPE = Recipe(scenes=480, evidence_steps=1200)
 
 
 class GeometryBackend(CpuBackend):
@@ -53,6 +54,10 @@ class Variant:
     backend: Callable[[Model], Backend] = CpuBackend
     blind_to: tuple[str, ...] = ()  # clues, by the start of their names
     remember: bool = True
+    trainings: int = 1  # from different seeds, where the difference to be measured is as small as a seed's
+
+    def core(self, model: Model, config: Config) -> Pipeline:
+        return Pipeline(config, model, self.backend(model), run_id="ablation")
 
 
 IMU_CLUES = (
@@ -60,8 +65,8 @@ IMU_CLUES = (
     "trail", "where", "phone_", "handling", "screen",
 )  # fmt: skip
 VARIANTS = {
-    "full": Variant(),
-    "without the X-Translator": Variant(GeometryBackend, blind_to=("where",)),
+    "full": Variant(trainings=3),
+    "without the X-Translator": Variant(GeometryBackend, blind_to=("where",), trainings=3),
     "without its phone-to-camera path": Variant(blind_to=("where",)),
     "Euclidean cost": Variant(EuclideanBackend),
     "without accumulation": Variant(blind_to=("carry", "trail", "where"), remember=False),
@@ -70,28 +75,34 @@ VARIANTS = {
 }
 
 
-def train_ablations(recipe: Recipe, progress: Progress) -> dict[str, Callable[[Config], Pipeline]]:
-    """For each variant, a `core` for `replay`. All that use a translator use the shipped one."""
-    shipped, cores = load_model(), {}
+def train_ablations(recipe: Recipe, progress: Progress) -> dict[str, list[Core]]:
+    """For each variant, a `core` from each of its trainings. All that use a translator use the shipped one."""
+    shipped = load_model()
     backends = list(dict.fromkeys(variant.backend for variant in VARIANTS.values()))
     study = partial(find_clues, shipped, backends, recipe.seed)
     found = study_scenes(study, recipe.seed, recipe.scenes, progress, "Finding clues")
     clues = dict(zip(backends, zip(*found, strict=True), strict=True))
+    cores: dict[str, list[Core]] = {name: [] for name in VARIANTS}
     for name, variant in VARIANTS.items():
-        seed_torch(recipe.seed)
-        sees = np.array([not clue.startswith(variant.blind_to) for clue in CLUES])
-        examples = [scene._replace(clues=scene.clues * sees) for scene in clues[variant.backend] if scene]
-        network, rng, steps = EvidenceNetwork(), np.random.default_rng(recipe.seed), recipe.evidence_steps
-        fit_evidence(network, examples, steps, EVIDENCE_RATE, rng, stepper(progress, name, steps), variant.remember)
-        # The part is cut out of the weights, so that the pole's own code runs unchanged.
-        weights = weights_of(network, "evidence")
-        weights["evidence.read.weight"] *= sees
-        if not variant.remember:
-            weights["evidence.lstm.weight_hh_l0"][:] = 0
-            weights["evidence.lstm.bias_ih_l0"][WIDTH : 2 * WIDTH] = -1e4  # the gate that retains
-        cores[name] = _core(replace(shipped, weights=weights), variant)
+        for seed in range(variant.trainings):
+            advance = stepper(progress, name, recipe.evidence_steps)
+            weights = train_variant(variant, clues[variant.backend], recipe.evidence_steps, seed, advance)
+            cores[name].append(partial(variant.core, replace(shipped, weights=weights)))
     return cores
 
 
-def _core(model: Model, variant: Variant) -> Callable[[Config], Pipeline]:
-    return lambda config: Pipeline(config, model, variant.backend(model), run_id="ablation")
+def train_variant(
+    variant: Variant, scenes: Sequence[PairExamples | None], steps: int, seed: int, advance: Callable[[float], None]
+) -> dict[str, Floats]:
+    seed_torch(seed)
+    sees = np.array([not clue.startswith(variant.blind_to) for clue in CLUES])
+    examples = [scene._replace(clues=scene.clues * sees) for scene in scenes if scene]
+    network = EvidenceNetwork()
+    fit_evidence(network, examples, steps, EVIDENCE_RATE, np.random.default_rng(seed), advance, variant.remember)
+    # The part is cut out of the weights, so that the pole's own code runs unchanged.
+    weights = weights_of(network, "evidence")
+    weights["evidence.read.weight"] *= sees
+    if not variant.remember:
+        weights["evidence.lstm.weight_hh_l0"][:] = 0
+        weights["evidence.lstm.bias_ih_l0"][WIDTH : 2 * WIDTH] = -1e4  # the gate that retains
+    return weights

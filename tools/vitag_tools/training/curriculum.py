@@ -21,7 +21,7 @@ Found = TypeVar("Found")
 # Kind and seconds. Streets are the hard case, and crossings must be long enough for a whole wait.
 MIX = (
     ("street", 90), ("plaza", 60), ("street", 90), ("room", 40), ("street", 90),
-    ("crossing", 100), ("street", 90), ("crowd", 50),
+    ("crossing", 100), ("street", 90), ("crowd", 50), ("street", 90), ("crossing", 100),
 )  # fmt: skip
 FIRST_SEED = 1_000_000  # the seeds below are left for validation and tests
 

@@ -18,8 +18,8 @@ from vitag_tools.training.examples import NOBODY, PairExamples
 READ_WIDTH, WIDTH = 48, 32
 SCENES_A_STEP = 3
 # A scene in a mirror is as likely as the scene itself, and only these clues change sign.
-# This also flips the miss and the spread of `left_m_s`, which a mirror leaves alone. Mending it changes the model.
-MIRROR = torch.tensor([-1.0 if "left" in name else 1.0 for name in CLUES])
+UNSIGNED = ("where_miss", "where_spread")
+MIRROR = torch.tensor([-1.0 if "left" in name and not name.startswith(UNSIGNED) else 1.0 for name in CLUES])
 
 
 class EvidenceNetwork(nn.Module):
@@ -55,6 +55,7 @@ def matching_loss(log_odds: Tensor, scene: PairExamples) -> Tensor:
 
     Each term is an exact conditional likelihood under the distribution that `assign` assumes.
     """
+    log_odds = log_odds.index_select(0, torch.from_numpy(scene.awake.cumsum() - 1))  # a pair at rest keeps its own
     rivals = torch.from_numpy(scene.rivals).long()
     own, theirs, leftover = torch.cat([log_odds, torch.zeros(1)])[rivals].T
     forced = log_odds - own - theirs + softplus(leftover) * (rivals[:, 2] != NOBODY)
@@ -64,7 +65,7 @@ def matching_loss(log_odds: Tensor, scene: PairExamples) -> Tensor:
 
 def scenes_loss(network: EvidenceNetwork, scenes: Sequence[PairExamples], clues: Tensor, remember: bool) -> Tensor:
     lengths = [length for scene in scenes for length in scene.lengths] if remember else [1] * len(clues)
-    log_odds = network(clues, lengths).split([len(scene.true) for scene in scenes])
+    log_odds = network(clues, lengths).split([len(scene.clues) for scene in scenes])
     return torch.stack([matching_loss(*each) for each in zip(log_odds, scenes, strict=True)]).sum()
 
 

@@ -14,13 +14,14 @@ from numpy.typing import NDArray
 
 from vitag_edge.matching.channels import COURSE_X, COURSE_Y, RANGE, observe
 from vitag_edge.matching.clues import CLUES, ClueFinder
+from vitag_edge.matching.rest import Rest
 from vitag_edge.matching.translation import translate
 from vitag_edge.matching.whereabouts import describe_trails, seen_whereabouts
 from vitag_edge.protocol import Frame, Range, Refused, decode, parse_topic
 from vitag_edge.sensing.scene import Scene
 from vitag_edge.sensing.window import Window
 from vitag_edge.site import Site
-from vitag_engines.backend import Backend, Floats
+from vitag_engines.backend import Backend, Floats, Mask
 from vitag_engines.model import Model
 from vitag_tools.labelled import Labelled
 from vitag_tools.replay import settings_of
@@ -44,9 +45,10 @@ class Sensed:
 class PairExamples(NamedTuple):
     """A scene's pairs, each a run of consecutive steps. Index -1 in `rivals` is no pair."""
 
-    clues: NDArray[np.float16]  # [steps, CLUES]
-    lengths: list[int]  # of the runs
-    true: NDArray[np.bool_]  # [steps]
+    clues: NDArray[np.float16]  # [steps that are awake, CLUES]
+    lengths: list[int]  # of the runs, in those steps
+    awake: Mask  # [steps]
+    true: Mask
     weight: Floats
     rivals: NDArray[
         np.int32
@@ -173,14 +175,15 @@ def find_clues(
 
 def _pair_examples(sensed: Sensed, backend: Backend, rng: Generator) -> PairExamples | None:
     """The clues of every pair at every step, or None if the scene has no pair."""
-    finder, site = ClueFinder(), sensed.site
-    clues, keys, true, rivals, seen = [], [], [], [], []
+    finder, rest, site = ClueFinder(), Rest(), sensed.site
+    clues, keys, awake, true, rivals, seen = [], [], [], [], [], []
     start = 0
     for window, owned in zip(sensed.windows, sensed.owned, strict=True):
         people, phones = len(window.serials), len(window.devices)
         translation = translate(backend, window, site.ftm_offset_m, site.mount.heading_deg)
         clues.append(finder.find(window, translation).reshape(-1, len(CLUES)))
         keys.append(np.add.outer(np.array(window.serials, int) << 24, np.array(window.phone_serials, int)).ravel())
+        awake.append(rest.awake(window).ravel())
         true.append((owned[:, None] == np.arange(phones)).ravel())
         seen.append(np.repeat(window.unseen_s == 0, phones))
 
@@ -194,10 +197,12 @@ def _pair_examples(sensed: Sensed, backend: Backend, rng: Generator) -> PairExam
         start += people * phones
     if not start:
         return None
-    return _thin(rng, *map(np.concatenate, (clues, keys, true, rivals, seen)))
+    return _thin(rng, *map(np.concatenate, (clues, keys, awake, true, rivals, seen)))
 
 
-def _thin(rng: Generator, clues: Floats, keys: NDArray, true: NDArray, rivals: NDArray, seen: NDArray) -> PairExamples:
+def _thin(
+    rng: Generator, clues: Floats, keys: NDArray, awake: Mask, true: Mask, rivals: NDArray, seen: Mask
+) -> PairExamples:
     """Sort the steps into runs, and leave out most of those that teach nothing."""
     _, run, lengths = np.unique(keys, return_inverse=True, return_counts=True)
     # A pair is decided in its first seconds, so that is where it must look plausible to count as hard.
@@ -214,8 +219,9 @@ def _thin(rng: Generator, clues: Floats, keys: NDArray, true: NDArray, rivals: N
     moved[order] = np.arange(len(order))
     weight = np.where(seen, 1.0, 0.3) / chance[run]
     return PairExamples(
-        clues[order].astype(np.float16),
-        lengths[kept].tolist(),
+        clues[order[awake[order]]].astype(np.float16),
+        np.bincount(run[awake])[kept].tolist(),
+        awake[order],
         true[order],
         weight[order].astype(np.float32),
         moved[rivals[order]],

@@ -88,8 +88,8 @@ def _blend(simulated: list[list[Examples]], recorded: list[list[Examples]]) -> E
 def seed_torch(seed: int) -> None:
     torch.manual_seed(seed)
     torch.set_num_threads(1)  # sums then keep their order, so that a seed gives one result
-    # Every batch of runs has a new shape, so oneDNN's cache never hits. It only fragments the heap, by gigabytes.
-    os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "0")
+    # Enough for the X-Translator's shapes. Every batch of runs has a new one, and to keep those costs gigabytes.
+    os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "64")
 
 
 def stepper(progress: Progress, label: str, steps: int) -> Callable[[float], None]:
