@@ -62,8 +62,8 @@ def test_the_pole_computes_what_training_does(room):
     assert_weighs_alike(model, load_weights(EvidenceNetwork(), "evidence", model))
 
 
-@pytest.mark.parametrize(("version", "clues", "width"), [(1, 46, 32), (2, 62, 48)])
-def test_an_older_model_opens_whole_and_weighs_as_it_did(room, tmp_path, version, clues, width):
+@pytest.mark.parametrize(("version", "clues", "width", "recall"), [(1, 46, 32, 70), (2, 62, 48, 80)])
+def test_an_older_model_opens_whole_and_weighs_as_it_did(room, tmp_path, version, clues, width, recall):
     folder = Path(__file__).with_name(f"model-v{version}")
     model, saved = load_model(folder), np.load(folder / "weights.npz")
     assert {graph.read_bytes() for graph in folder.glob("*.onnx")} <= set(model.graphs.values())
@@ -74,7 +74,7 @@ def test_an_older_model_opens_whole_and_weighs_as_it_did(room, tmp_path, version
 
     config = Config("sim", room.site, engine=Engine(model=str(folder)))
     score = figures(tally(room.truth, replay(room.messages, config)))
-    assert score["precision"] > 99 and score["recall"] > 70
+    assert score["precision"] > 99 and score["recall"] > recall
 
     tuned = trained(tmp_path / "tuned", "--model", folder, "--scenes", 1)
     assert tuned.weights["evidence.read.weight"][:, clues:].any()
