@@ -6,7 +6,7 @@ from support.broker import Spy
 from support.daemon import Pole
 from support.proxy import Proxy
 from support.street import Street
-from vitag_tools.private_broker import PrivateBroker
+from vitag_tools.lab.private_broker import PrivateBroker
 
 
 @pytest.fixture

@@ -9,9 +9,11 @@ from __future__ import annotations
 from collections import Counter
 
 from vitag_edge.alerts.alerter import Alerter
+from vitag_edge.association.calibration import Learned
+from vitag_edge.association.health import Vigil
+from vitag_edge.association.matcher import Matcher, Matching
+from vitag_edge.association.scene import Scene
 from vitag_edge.config import Config
-from vitag_edge.matching.calibration import Learned
-from vitag_edge.matching.matcher import Matcher, Matching
 from vitag_edge.protocol import (
     Announcement,
     Frame,
@@ -24,12 +26,10 @@ from vitag_edge.protocol import (
     decode,
     parse_topic,
 )
-from vitag_edge.sensing.scene import Scene
 from vitag_edge.stages import StageTimer, untimed
 from vitag_edge.view import draw_view
-from vitag_edge.vigil import Vigil
-from vitag_engines.backend import Backend
-from vitag_engines.model import Model
+from vitag_engines.bundle import Model
+from vitag_engines.signature import Backend
 
 ASKED_FOR_S = 10.0  # one `ask/view` or `ask/tracks` switches that stream on for this long
 

@@ -8,10 +8,10 @@ from collections.abc import Iterable
 import numpy as np
 from msgspec import Struct
 
-from vitag_edge.matching.channels import RANGE, TURN
-from vitag_edge.matching.matcher import Matching
+from vitag_edge.association.channels import RANGE, TURN
+from vitag_edge.association.matcher import Matching
 from vitag_edge.protocol import AlertData, Severity
-from vitag_engines.backend import Floats
+from vitag_engines.signature import Floats
 
 CANDIDATES = 6  # for each phone, which keeps the message linear in the size of the crowd
 SHOWN_FRAME = -4  # the newest frame that a phone's batches have usually reached

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vitag_engines.backend import (
+from vitag_engines.cost import bhattacharyya
+from vitag_engines.signature import (
     CHANNELS,
     TO_CAMERA,
     TO_PHONE,
@@ -17,7 +18,6 @@ from vitag_engines.backend import (
     Mask,
     Observed,
 )
-from vitag_engines.cost import bhattacharyya
 
 # People and phones. The odd sizes leave a block of threads part full.
 START_UP_SIZES = ((1, 1), (13, 23), (0, 3), (3, 0), (67, 5))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from vitag_engines.backend import SPREAD_FLOOR, Floats, Mask, Observed
+from vitag_engines.signature import SPREAD_FLOOR, Floats, Mask, Observed
 
 CACHED_TERMS = 32_768  # a crowd's channels are taken a few at a time, which keeps the work in the processor's cache
 

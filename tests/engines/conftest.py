@@ -4,9 +4,9 @@ from contextlib import ExitStack, closing
 import pytest
 
 from support.stand_ins import HERE, StandIn
-from vitag_engines.cpu import CpuBackend
-from vitag_engines.model import load_model
-from vitag_engines.select import choose_backend
+from vitag_engines.bundle import load_model
+from vitag_engines.failover import choose_backend
+from vitag_engines.onnx_runner import CpuBackend
 
 BINDINGS = ("tensorrt", "pycuda", "pycuda.driver")
 

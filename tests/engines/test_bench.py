@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from support.daemon import vitag
-from vitag_tools.bench.kernel import Rival, race
+from vitag_tools.lab.bench.kernel import Rival, race
 
 
 @pytest.mark.soak

@@ -10,10 +10,10 @@ from scipy import integrate, stats
 
 from vitag_edge.limits import MAX_PEOPLE, MAX_PHONES
 from vitag_engines.agreement import fixed_inputs
-from vitag_engines.backend import CHANNELS, SPREAD_FLOOR, WINDOW_FRAMES, Observed
 from vitag_engines.cost import bhattacharyya
-from vitag_engines.gpu.backend import GpuBackend
-from vitag_engines.gpu.kernel import compile_kernel, find_nvcc
+from vitag_engines.cuda.backend import GpuBackend
+from vitag_engines.cuda.kernel import compile_kernel, find_nvcc
+from vitag_engines.signature import CHANNELS, SPREAD_FLOOR, WINDOW_FRAMES, Observed
 
 C = len(CHANNELS)
 SIZES = [(0, 0), (0, 5), (5, 0), (1, 1), (3, 7), (4, 64), (17, 43), (MAX_PEOPLE, 1), (1, MAX_PHONES), (130, 61)]

@@ -13,10 +13,10 @@ import pytest
 
 from vitag_edge.limits import MAX_PEOPLE, MAX_PHONES
 from vitag_engines.agreement import fixed_inputs
-from vitag_engines.backend import TO_CAMERA, TO_PHONE, Observed
+from vitag_engines.cuda import cache, device, kernel
 from vitag_engines.errors import UserError
-from vitag_engines.gpu import cache, device, kernel
-from vitag_engines.gpu.translator import MAX_BATCH
+from vitag_engines.signature import TO_CAMERA, TO_PHONE, Observed
+from vitag_engines.tensorrt.engine import MAX_BATCH
 
 
 def assert_same(found, expected):

@@ -4,8 +4,8 @@ import pytest
 
 from vitag_edge.config import Config, Engine
 from vitag_edge.site import Mount, Site
-from vitag_engines.gpu.device import Device, gpu_expected
-from vitag_tools.selftest import check_gpu
+from vitag_engines.cuda.device import Device, gpu_expected
+from vitag_tools.ops.selftest import check_gpu
 
 pytestmark = pytest.mark.skipif(not gpu_expected(), reason="this is no Jetson, and has no NVIDIA GPU with TensorRT")
 

@@ -3,7 +3,7 @@
 import onnx
 import pytest
 
-from vitag_engines.backend import TO_CAMERA, TO_PHONE
+from vitag_engines.signature import TO_CAMERA, TO_PHONE
 
 # Some of those that onnx-tensorrt's support matrix has listed since 8.4. Look an operator up there before adding it.
 OPERATORS = {

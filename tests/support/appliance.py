@@ -18,11 +18,11 @@ from support.broker import eventually
 from support.ports import free_port
 from support.street import scene
 from vitag_edge.protocol import parse_topic
-from vitag_tools.appliance.broker import reload_broker, set_up
-from vitag_tools.appliance.consent import enrol_in_fleet, enrol_on_pole
-from vitag_tools.appliance.installation import Installation
-from vitag_tools.player import paced
-from vitag_tools.private_broker import LOOPBACK, is_listening
+from vitag_tools.lab.private_broker import LOOPBACK, is_listening
+from vitag_tools.ops.broker import reload_broker, set_up
+from vitag_tools.ops.consent import enrol_in_fleet, enrol_on_pole
+from vitag_tools.ops.installation import Installation
+from vitag_tools.replay.player import paced
 
 ROOT = Path(__file__).parents[2]
 FIRMWARE = ROOT / "firmware-config"

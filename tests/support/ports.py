@@ -4,7 +4,7 @@ import itertools
 import os
 import socket
 
-from vitag_tools.private_broker import LOOPBACK
+from vitag_tools.lab.private_broker import LOOPBACK
 
 BLOCK = 1000
 # The kernel hands out ports from 32768 up, to any process. Below that, each of pytest's workers has its own block.

@@ -4,15 +4,15 @@ Usage: python sabotage.py FOLDER ARGUMENTS...
 """
 
 import os
-import select as selecting
+import select
 import sys
 import time
 from pathlib import Path
 
 from paho.mqtt.client import Client
 
-from vitag_engines import select
-from vitag_engines.cpu import CpuBackend
+from vitag_engines import failover
+from vitag_engines.onnx_runner import CpuBackend
 from vitag_tools.cli import main
 
 folder = Path(sys.argv.pop(1))
@@ -44,8 +44,8 @@ before(CpuBackend, "cost", lambda: time.sleep(0.3 if (folder / "core-is-slow").e
 before(Client, "loop_misc", lambda: hang("link-hangs"))
 before(Client, "loop_misc", lambda: crash("link-raises", RuntimeError))
 before(Client, "loop_misc", lambda: crash("link-dies", SystemExit))
-before(select, "choose_backend", lambda: hang("engine-builds"))
+before(failover, "choose_backend", lambda: hang("engine-builds"))
 if "FAKETIME_TIMESTAMP_FILE" in os.environ:
     # libfaketime 0.9.10 mangles the monotonic deadline of Python 3.11's sleep. This is how Python 3.10 sleeps.
-    time.sleep = lambda seconds: selecting.select([], [], [], seconds)
+    time.sleep = lambda seconds: select.select([], [], [], seconds)
 main()

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 from vitag_edge.protocol import Alert, Matches
-from vitag_tools.replay import open_pipeline, replay
-from vitag_tools.simulator.scenes import START_S, Sensors, draw_pole, record
+from vitag_tools.lab.simulator.scenes import START_S, Sensors, draw_pole, record
+from vitag_tools.replay.driver import open_pipeline, replay
 
 SHARED = Path(__file__).parents[3] / "shared"
 needs_shared = pytest.mark.skipif(not SHARED.exists(), reason="the benchmark and data in ../shared are absent")

@@ -8,7 +8,7 @@ from functools import cache
 import msgspec
 
 from support.broker import Spy
-from vitag_tools.simulator.scenes import draw_pole, simulate
+from vitag_tools.lab.simulator.scenes import draw_pole, simulate
 
 SEED = 1
 EVERYWHERE = {"name": "everywhere", "polygon": [[-40, -5], [40, -5], [40, 60], [-40, 60]]}

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import gc
 import os
-import pkgutil
 import sys
 from importlib import import_module, metadata
 from typing import Annotated
@@ -12,7 +11,24 @@ from typing import Annotated
 import typer
 
 from vitag_engines.errors import UserError
-from vitag_tools import commands
+
+# Each group's commands, by their modules. A module's last name is the command's, with - for _.
+GROUPS = {
+    "Try it": ["lab.commands.demo", "view"],
+    "Run a pole": [
+        f"ops.commands.{name}"
+        for name in ("run", "doctor", "why", "announce", "listen", "enroll", "revoke", "fleet", "config")
+    ],
+    "Set a pole up": [
+        f"ops.commands.{name}"
+        for name in ("selftest", "calibrate", "engine", "broker", "authority", "phone_page", "ftm_bridge", "schema")
+    ],
+    "Recordings": ["replay.commands.replay", "replay.commands.play"],
+    "The lab": [f"lab.commands.{name}" for name in ("simulate", "train", "evaluate", "bench", "import_vifi")],
+}
+COMMANDS = {
+    module.rpartition(".")[2].replace("_", "-"): (group, module) for group in GROUPS for module in GROUPS[group]
+}
 
 
 def show_version(asked: bool) -> None:
@@ -31,13 +47,13 @@ def main() -> None:
     # The matrices are small, so BLAS threads would only spin. This must precede the import of NumPy.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     app = typer.Typer(callback=vitag, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-    modules = {module.name.replace("_", "-"): module.name for module in pkgutil.iter_modules(commands.__path__)}
-    for name in modules.keys() & sys.argv[1:2] or modules:
-        module = import_module(f"{commands.__name__}.{modules[name]}")
+    for name in COMMANDS.keys() & sys.argv[1:2] or COMMANDS:
+        group, path = COMMANDS[name]
+        module = import_module(f"vitag_tools.{path}")
         if isinstance(module.command, typer.Typer):
-            app.add_typer(module.command, name=name, help=module.__doc__, no_args_is_help=True)
+            app.add_typer(module.command, name=name, help=module.__doc__, no_args_is_help=True, rich_help_panel=group)
         else:
-            app.command(name, help=module.__doc__)(module.command)
+            app.command(name, help=module.__doc__, rich_help_panel=group)(module.command)
     gc.freeze()  # the collector need not walk every imported module again and again
     try:
         app(prog_name="vitag")

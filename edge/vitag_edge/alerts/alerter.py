@@ -12,12 +12,12 @@ from vitag_edge.alerts.announcements import Announcements
 from vitag_edge.alerts.log import DecisionLog
 from vitag_edge.alerts.rules import Placement, Watch, rules_of, watch
 from vitag_edge.alerts.standing import standings
+from vitag_edge.association.matcher import Matching
 from vitag_edge.config import Config
 from vitag_edge.limits import MAX_PHONES
-from vitag_edge.matching.matcher import Matching
+from vitag_edge.phones.phone import Phone
 from vitag_edge.protocol import Alert, AlertData, Outgoing, Topic
-from vitag_edge.sensing.phone import Phone
-from vitag_engines.backend import Mask
+from vitag_engines.signature import Mask
 
 IN_SIGHT_S = 0.25  # a person's predicted place is good enough to act on for this long
 FRESH_FRAME_S = 1.0

@@ -13,8 +13,8 @@ import shapely
 
 from vitag_edge.alerts.rules import HYSTERESIS_M, Placements, outside_by_m
 from vitag_edge.limits import MAX_ANNOUNCEMENTS
+from vitag_edge.phones.phone import Phone
 from vitag_edge.protocol import Announcement, Receipt
-from vitag_edge.sensing.phone import Phone
 from vitag_edge.site import same_name
 
 

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 
-from vitag_edge.sensing.window import Vectors, Window
+from vitag_edge.association.window import Vectors, Window
 from vitag_edge.site import AnyRule, Approach, Cross, Dwell, Enter, Exposure, Site, ZoneRule
-from vitag_engines.backend import Floats, Mask
+from vitag_engines.signature import Floats, Mask
 
 HYSTERESIS_M = 0.5  # a visit lasts until its person is this far out; a fix at 10 m is good to about 0.2 m
 LINE_MARGIN_M = 0.25  # a person is on one side of a line only when this far from it

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 
-from vitag_edge.matching.matcher import Matching
-from vitag_edge.sensing.phone import OLDEST_RANGE_S, Phone
-from vitag_edge.sensing.scene import MATCHABLE_FOR_S
+from vitag_edge.association.matcher import Matching
+from vitag_edge.association.scene import MATCHABLE_FOR_S
+from vitag_edge.phones.phone import OLDEST_RANGE_S, Phone
 
 
 def standings(matching: Matching | None, phones: Mapping[str, Phone], now_s: float) -> Iterator[tuple[str, str, str]]:

@@ -1,1 +1,0 @@
-"""Everything that touches the world: MQTT, the camera, metrics, systemd and files."""

@@ -1,0 +1,1 @@
+"""The service around the core: its threads, systemd, metrics and logging."""

@@ -1,0 +1,237 @@
+"""Wires the adapters to the core, and watches over both.
+
+    broker -> link  -+                    +-> outbox -> link -> broker
+                     +-> inbox -> worker -+
+    ZED ------------ +                    +-> recorder
+
+The main thread does none of that work. So it can still answer a signal, and say what is wrong, when any part is stuck.
+"""
+
+from __future__ import annotations
+
+import logging
+import os
+import signal
+import sys
+import time
+from collections.abc import Iterator
+from functools import partial
+from importlib import metadata
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+import msgspec
+
+from vitag_edge.config import load_config, needs_restart
+from vitag_edge.daemon.logs import describe
+from vitag_edge.daemon.metrics import PARTS, Metrics
+from vitag_edge.daemon.monitoring import MonitoringServer
+from vitag_edge.daemon.systemd import Service
+from vitag_edge.daemon.worker import Worker
+from vitag_edge.mqtt.inbox import Inbox
+from vitag_edge.mqtt.link import Link
+from vitag_edge.mqtt.outbox import Outbox
+from vitag_edge.mqtt.waiting import wait_until
+from vitag_edge.protocol import Heartbeat, Outgoing, Status, Topic
+from vitag_edge.storage.recorder import Recorder
+from vitag_edge.storage.state import LearnedState
+from vitag_engines.errors import UserError
+
+if TYPE_CHECKING:
+    from vitag_edge.zed import ZedCamera
+
+log = logging.getLogger(__name__)
+
+HEARTBEAT_S = 1.0
+STUCK_S = 1.5
+LINK_STUCK_S = 60.0  # a name look-up, a connection and a TLS handshake may each take their time
+MAX_ENGINE_BUILD_S = 1800.0
+STOP_WITHIN_S = 3.5
+
+
+class Daemon:
+    def __init__(self, config_path: Path) -> None:
+        self._config_path = config_path
+        self._config = config = load_config(config_path)  # as at the start; the worker has the one in force
+        self._version = metadata.version("vitag")
+        self._service = Service()
+        self._metrics = metrics = Metrics()
+        self._inbox, self._outbox = Inbox(metrics), Outbox(metrics)
+        self._recorder, self._state = Recorder(config, metrics), LearnedState(config)
+        self._worker = Worker(config, self._inbox, self._outbox, self._recorder, self._state, metrics)
+        self._link = Link(config, self._outbox, metrics, self._will, self._deliver)
+        self._camera: ZedCamera | None = None
+        self._status = self._describe("offline", [])
+        self._monitoring = MonitoringServer(config.metrics, metrics.registry, lambda: self._status)
+        self._started_s = self._beat_s = time.monotonic()
+        self._was_ready = self._stop_asked = self._reload_asked = False
+        self._refused_config: str | None = None
+
+    def run(self) -> None:
+        """Until SIGTERM or SIGINT. SIGHUP reloads the config."""
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            signal.signal(number, self._on_signal)
+        sys.setswitchinterval(0.001)  # the link stamps arrivals, so it should not wait the usual 5 ms for the core
+        log.info("vitag %s starts as pole %s, config %s", self._version, self._config.pole, self._config.hash)
+        for thread in (self._recorder, self._state, self._worker, self._link):
+            thread.start()
+        self._report()
+        self._monitoring.start()
+        try:
+            while not self._stop_asked:
+                self._supervise()
+                time.sleep(0.1)
+        finally:
+            self._shut_down()
+
+    def _on_signal(self, number: int, frame: object) -> None:
+        if number == signal.SIGHUP:
+            self._reload_asked = True
+        else:
+            self._stop_asked = True
+
+    def _deliver(self, topic: str, payload: bytes, retained: bool) -> None:
+        if self._worker.running:  # an engine may take minutes to build, and by then these would be of no use
+            self._inbox.put(topic, payload, retained=retained)
+        else:
+            self._metrics.dropped.labels("starting").inc()
+
+    def _supervise(self) -> None:
+        worker, now_s = self._worker, time.monotonic()
+        if isinstance(worker.failure, UserError):
+            raise worker.failure
+        if worker.failure:
+            sys.exit(f"vitag: the core failed with {describe(worker.failure)}")
+        if worker.running and self._config.camera.source == "zed" and self._camera is None:
+            self._open_camera()
+        if worker.running and self._reload_asked:
+            self._reload_asked = False
+            self._reload()
+        self._report()
+        if now_s - self._beat_s >= HEARTBEAT_S and self._link.connected:
+            self._beat_s, heartbeat = now_s, Heartbeat(worker.frames_flow and not worker.config.shadow)
+            self._outbox.post(Outgoing(str(Topic(self._config.pole, "heartbeat")), heartbeat))
+
+        ready = worker.running and self._link.connected
+        self._metrics.ready.set(ready)
+        if ready and not self._was_ready:
+            self._was_ready = True
+            self._service.ready()
+        if not worker.running:
+            if now_s - self._started_s < MAX_ENGINE_BUILD_S:
+                self._service.still_starting()
+        elif not self._core_problem() and not self._link_is_stuck():
+            # A missing camera or broker is no reason to withhold this: a restart would not bring them back.
+            self._service.feed_watchdog()
+
+    def _open_camera(self) -> None:
+        from vitag_edge.zed import ZedCamera
+
+        topic = str(Topic(self._config.pole, "tracks"))
+        self._camera = ZedCamera(
+            self._config.camera,
+            lambda payload, captured_s: self._inbox.put(topic, payload, captured_s=captured_s),
+            lambda lens, pitch_deg: self._worker.call(partial(self._worker.set_optics, lens, pitch_deg)),
+        )
+        self._camera.start()
+
+    def _reload(self) -> None:
+        """All of the file is checked before any of it is applied, and it is applied between two messages."""
+        try:
+            config = load_config(self._config_path)
+            if keys := needs_restart(self._config, config):
+                raise UserError(
+                    f"{self._config_path}: {', '.join(keys)}: cannot change in a reload. Restart the daemon."
+                )
+        except UserError as error:
+            self._refused_config = f"reload refused, so the old config stays in force. {error}"
+            self._metrics.reloads.labels("refused").inc()
+            return
+
+        def apply() -> None:
+            self._worker.configure(config)
+            self._refused_config = None
+            self._metrics.reloads.labels("applied").inc()
+            log.info("reloaded config %s", config.hash)
+
+        self._worker.call(apply)
+
+    def _core_problem(self) -> str | None:
+        return "stuck" if time.monotonic() - self._worker.progress_s > STUCK_S else self._worker.error
+
+    def _link_is_stuck(self) -> bool:
+        allowed_s = STUCK_S if self._link.connected else LINK_STUCK_S
+        return not self._link.is_alive() or time.monotonic() - self._link.progress_s > allowed_s
+
+    def _problems(self) -> Iterator[tuple[str, str | None]]:
+        worker = self._worker
+        yield "broker", "the connection's thread is stuck" if self._link_is_stuck() else self._link.problem
+        if not worker.running:
+            yield "starting", "loading the model, which takes minutes if an engine must be built"
+            return
+        yield "core", self._core_problem()
+        if worker.overloaded:
+            yield "overload", "frames come faster than they can be matched, and the oldest are dropped"
+        if self._link.floods.shut_out:
+            yield "overload", "a phone floods the pole and is shut out. Meanwhile new phones are slow to join"
+        if self._camera and self._camera.problem:
+            yield "camera", self._camera.problem
+        elif not worker.frames_flow and not self._core_problem():
+            yield "camera", "no usable frames"
+        yield "engine", worker.backend_problem
+        yield from (("matching", concern) for concern in worker.concerns)
+        yield "config", self._refused_config
+        yield "recording", self._recorder.problem if self._recorder.is_alive() else "its thread has failed"
+        yield "state", self._state.problem
+
+    def _report(self) -> None:
+        problems = [(part, problem) for part, problem in self._problems() if problem]
+        metrics = self._metrics
+        for part in PARTS:
+            metrics.degraded.labels(part).set(part in dict(problems))
+        metrics.healthy.set(not problems)
+        metrics.broker_connected.set(self._link.connected)
+        metrics.frame_age.set(time.monotonic() - (self._worker.frame_s or self._started_s))
+        metrics.outbox.set(len(self._outbox))
+        self._publish(self._describe("degraded" if problems else "online", [": ".join(each) for each in problems]))
+
+    def _describe(self, state: Literal["online", "degraded", "stopped", "offline"], reasons: list[str]) -> Status:
+        worker = self._worker
+        return Status(state, reasons, self._version, worker.config.hash, worker.backend_name, worker.config.shadow)
+
+    def _will(self) -> bytes:
+        return msgspec.json.encode(self._describe("offline", []))
+
+    def _publish(self, status: Status) -> None:
+        if status == self._status:
+            return
+        metrics, line = self._metrics, "; ".join([status.state, *status.reasons])
+        metrics.info.clear()
+        metrics.info.labels(self._config.pole, status.version, status.config_hash).set(1)
+        metrics.backend.clear()
+        if status.backend:
+            metrics.backend.labels(status.backend).set(1)
+        metrics.shadow.set(status.shadow)
+        if (status.state, status.reasons) != (self._status.state, self._status.reasons):
+            log.log(logging.WARNING if status.reasons else logging.INFO, "%s", line)
+            self._service.show(line)
+        self._status = status
+        self._outbox.post(Outgoing(str(Topic(self._config.pole, "status")), status, qos=1, retain=True))
+
+    def _shut_down(self) -> None:
+        """Every wait is bounded, so that no stuck part holds up the exit. After a failure, the will speaks."""
+        deadline_s = time.monotonic() + STOP_WITHIN_S
+        self._service.stopping()
+        self._worker.stop()
+        wait_until(lambda: not (self._worker.running and self._worker.is_alive()), 1.0)
+        if self._stop_asked:
+            self._publish(self._describe("stopped", []))
+            self._link.stop()
+        self._recorder.stop()
+        self._state.stop()
+        if self._camera:
+            self._camera.stop()
+        writers = (self._recorder, self._state, *([self._link] if self._stop_asked else []))
+        wait_until(lambda: not any(thread.is_alive() for thread in writers), deadline_s - time.monotonic())
+        if self._stop_asked and self._worker.is_alive():
+            os._exit(0)  # Python's own exit would abort if that thread is inside native code

@@ -1,0 +1,199 @@
+"""The one thread that owns the core and the GPU. Everything reaches it through the inbox or `call`."""
+
+from __future__ import annotations
+
+import logging
+import secrets
+import threading
+import time
+from collections import Counter, deque
+from collections.abc import Callable
+from functools import partial
+
+import msgspec
+from msgspec.structs import replace
+
+from vitag_edge.config import Config
+from vitag_edge.daemon.logs import describe
+from vitag_edge.daemon.metrics import Metrics
+from vitag_edge.mqtt.inbox import Inbound, Inbox
+from vitag_edge.mqtt.outbox import Outbox
+from vitag_edge.pipeline import Pipeline
+from vitag_edge.protocol import Outgoing, Topic
+from vitag_edge.site import Lens
+from vitag_edge.storage.recorder import Recorder
+from vitag_edge.storage.recording import Recorded
+from vitag_edge.storage.state import LearnedState
+from vitag_engines.bundle import load_model
+
+log = logging.getLogger(__name__)
+
+TICK_S = 0.2
+MAX_FRAME_WAIT_S = 0.25
+NO_FRAMES_S = 1.5
+OVERLOAD_FRAMES, OVERLOAD_WINDOW_S = 5, 5.0  # so many dropped in so long
+RECORDED_KINDS = ("tracks", "imu", "ftm", "leave", "announce")
+
+# What `vitag why` says of each outcome.
+DELIVERY = {
+    "acknowledged": "the broker took the alert after {:.3f} s",
+    "no_subscriber": "the broker took the alert after {:.3f} s, but the phone was not subscribed",
+    "denied": "the broker's ACL refused the alert after {:.3f} s",
+    "expired": "the broker was down or did not acknowledge, and the alert was dropped after {:.1f} s",
+    "overflow": "too many alerts were waiting for the broker, and this one was dropped after {:.1f} s",
+}
+
+
+class Worker(threading.Thread):
+    def __init__(
+        self, config: Config, inbox: Inbox, outbox: Outbox, recorder: Recorder, state: LearnedState, metrics: Metrics
+    ) -> None:
+        super().__init__(name="core", daemon=True)
+        # Other threads read these.
+        self.config = config
+        self.running = False
+        self.failure: Exception | None = None
+        self.progress_s = time.monotonic()
+        self.frame_s: float | None = None  # when the last frame was matched
+        self.error: str | None = None  # stands until a frame is matched again
+        self.backend_name = ""
+        self.backend_problem: str | None = None
+        self.concerns: list[str] = []
+
+        self._inbox, self._outbox, self._recorder, self._state, self._metrics = inbox, outbox, recorder, state, metrics
+        self._model = load_model(config.engine.model)
+        self._calls: deque[Callable[[], None]] = deque()
+        self._optics: tuple[Lens, float] | None = None
+        self._counted: dict[str, Counter[str]] = {"dropped": Counter(), "decided": Counter()}
+        self._late_frames_s: deque[float] = deque(maxlen=OVERLOAD_FRAMES)
+        self._stopping = False
+
+    @property
+    def frames_flow(self) -> bool:
+        return self.frame_s is not None and time.monotonic() - self.frame_s < NO_FRAMES_S
+
+    @property
+    def overloaded(self) -> bool:
+        late_s = self._late_frames_s.copy()
+        return len(late_s) == OVERLOAD_FRAMES and time.monotonic() - late_s[0] < OVERLOAD_WINDOW_S
+
+    def call(self, function: Callable[[], None]) -> None:
+        """Run `function` on this thread, before the next message."""
+        self._calls.append(function)
+        self._inbox.bell.ring()
+
+    def stop(self) -> None:
+        self._stopping = True
+        self._inbox.bell.ring()
+
+    def run(self) -> None:
+        from vitag_engines.failover import choose_backend
+
+        engine = self.config.engine
+        try:
+            self._backend = choose_backend(
+                self._model, backend=engine.backend, precision=engine.precision, cache_dir=self.config.cache_path
+            )
+            try:
+                self._pipeline = Pipeline(
+                    self.config,
+                    self._model,
+                    self._backend,
+                    run_id=secrets.token_hex(8),
+                    learned=self._state.load(),
+                    stage=self._metrics.stage,
+                )
+                self.configure(self.config)
+                self._loop()
+            finally:
+                self._backend.close()
+        except Exception as error:
+            self.failure = error
+
+    def configure(self, config: Config) -> None:
+        """Apply `config`, with what the ZED reports in place of a missing lens or pitch."""
+        site = config.site
+        if self._optics:
+            lens, pitch_deg = self._optics
+            mount = replace(site.mount, pitch_deg=pitch_deg) if site.mount.pitch_deg is None else site.mount
+            site = replace(site, camera=site.camera or lens, mount=mount)
+        self._pipeline.configure(replace(config, site=site))
+        self.config = config
+        topic = str(Topic(config.pole, "site"))
+        self._outbox.post(Outgoing(topic, site, qos=1, retain=True))
+        complete = site.camera is not None and site.mount.pitch_deg is not None
+        self._recorder.configure(config, Recorded(0.0, topic, msgspec.json.encode(site)) if complete else None)
+
+    def set_optics(self, lens: Lens, pitch_deg: float) -> None:
+        self._optics = lens, pitch_deg
+        self.configure(self.config)
+
+    def _loop(self) -> None:
+        tick_at_s = 0.0
+        while not self._stopping:
+            message, now_s = self._inbox.take()
+            while self._calls:
+                self._calls.popleft()()
+            if now_s >= tick_at_s:
+                self._tick(now_s)
+                tick_at_s = now_s + TICK_S
+            self.progress_s, self.running = time.monotonic(), True
+            if message:
+                self._handle(message)
+            else:
+                self._inbox.bell.wait(max(0.0, tick_at_s - time.monotonic()))
+        self._state.newest = msgspec.json.encode(self._pipeline.matcher.calibration.learned)
+
+    def _handle(self, message: Inbound) -> None:
+        topic, is_frame = str(message.topic), message.topic.kind == "tracks"
+        if is_frame and time.monotonic() - message.arrived_s > MAX_FRAME_WAIT_S:
+            self._metrics.dropped.labels("frame_backlog").inc()
+            self._late_frames_s.append(time.monotonic())
+            return
+        if message.topic.kind == "leave":
+            self._outbox.withdraw(message.topic.device)
+        if message.topic.kind in RECORDED_KINDS:
+            self._recorder.record(Recorded(message.arrived_s, topic, message.payload))
+        try:
+            outgoing = self._pipeline.receive(topic, message.payload, message.arrived_s)
+        except Exception as error:  # a bug, which should cost this message and no other
+            self._metrics.dropped.labels("internal_error").inc()
+            log.error("a message of kind %s raised %s", message.topic.kind, describe(error))
+            if is_frame:
+                self.error = f"matching raised {describe(error)}"
+            return
+        if is_frame and outgoing:
+            self.frame_s, self.error = time.monotonic(), None
+            self._metrics.frames.inc()
+        for each in outgoing:
+            last_of_frame = is_frame and each is outgoing[-1]
+            self._outbox.post(each, partial(self._time_frame, message) if last_of_frame else None)
+
+    def _time_frame(self, frame: Inbound) -> None:
+        now_s = time.monotonic()
+        self._metrics.frame_latency.observe(now_s - frame.arrived_s)
+        if frame.captured_s is not None:
+            self._metrics.capture_latency.observe(now_s - frame.captured_s)
+
+    def _tick(self, now_s: float) -> None:
+        pipeline, metrics = self._pipeline, self._metrics
+        for each in pipeline.tick(now_s):
+            self._outbox.post(each)
+        for device, outcome, waited_s in self._outbox.sweep():
+            pipeline.alerter.log.note(device, now_s, outcome, DELIVERY[outcome].format(waited_s))
+
+        for name, counts, metric in (
+            ("dropped", pipeline.dropped, metrics.dropped),
+            ("decided", pipeline.alerter.decided, metrics.decided),
+        ):
+            for label, more in (counts - self._counted[name]).items():
+                metric.labels(label).inc(more)
+            self._counted[name] = counts.copy()
+        latest = pipeline.latest if self.frames_flow else None
+        metrics.people.set(len(latest.window.tracks) if latest else 0)
+        metrics.matches.set(len(latest.matches) if latest else 0)
+        metrics.phones.set(len(pipeline.scene.phones))
+
+        self.concerns = pipeline.concerns()
+        self.backend_name, self.backend_problem = self._backend.name, self._backend.problem
+        self._state.newest = msgspec.json.encode(pipeline.matcher.calibration.learned)

@@ -1,0 +1,107 @@
+"""Messages on their way to the core, in order of arrival. Each sender has a share, and can only push out its own."""
+
+from __future__ import annotations
+
+import itertools
+import threading
+import time
+from collections import OrderedDict, deque
+from typing import NamedTuple
+
+from vitag_edge.daemon.metrics import KINDS, Metrics
+from vitag_edge.limits import MAX_PAYLOAD_BYTES
+from vitag_edge.mqtt.waiting import Bell
+from vitag_edge.protocol import Refused, Topic, parse_topic
+
+SENDER_MESSAGES = 128
+SENDER_BYTES = 2 * MAX_PAYLOAD_BYTES
+FRAMES = 8
+TOTAL_MESSAGES = 8192
+TOTAL_BYTES = 16_000_000
+STREAMS = ("imu", "ftm")
+
+
+class Inbound(NamedTuple):
+    topic: Topic
+    payload: bytes
+    arrived_s: float
+    captured_s: float | None  # of a frame from the ZED
+
+
+class _Share:
+    def __init__(self) -> None:
+        self.serials: deque[int] = deque()
+        self.bytes = 0
+
+
+class Inbox:
+    def __init__(self, metrics: Metrics) -> None:
+        self.bell = Bell()
+        self._metrics = metrics
+        self._lock = threading.Lock()
+        self._serial = itertools.count()
+        self._queue: OrderedDict[int, Inbound] = OrderedDict()
+        self._shares: dict[Topic, _Share] = {}
+        self._bytes = 0
+
+    def put(self, topic: str, payload: bytes, *, retained: bool = False, captured_s: float | None = None) -> None:
+        try:
+            self._admit(parse_topic(topic), payload, retained, captured_s)
+        except Refused as refusal:
+            self._metrics.dropped.labels(refusal.reason).inc()
+
+    def take(self) -> tuple[Inbound | None, float]:
+        """The oldest message, if any, and the core's time, which no later message precedes."""
+        with self._lock:
+            if not self._queue:
+                return None, time.monotonic()
+            message = self._drop_oldest(next(iter(self._queue.values())).topic)
+            return message, message.arrived_s
+
+    def _admit(self, topic: Topic, payload: bytes, retained: bool, captured_s: float | None) -> None:
+        if topic.kind not in KINDS:
+            raise Refused("bad_topic")
+        self._metrics.received.labels(topic.kind).inc()
+        if retained:
+            raise Refused("retained")
+        if topic.kind == "leave":
+            payload = b""
+        if len(payload) > MAX_PAYLOAD_BYTES:
+            raise Refused("too_large")
+        with self._lock:
+            if topic.kind == "leave":
+                self._purge(topic)
+            self._make_room(topic, len(payload))
+            serial, was_empty = next(self._serial), not self._queue
+            self._queue[serial] = Inbound(topic, payload, time.monotonic(), captured_s)
+            share = self._shares.setdefault(topic, _Share())
+            share.serials.append(serial)
+            share.bytes += len(payload)
+            self._bytes += len(payload)
+        if was_empty:
+            self.bell.ring()
+
+    def _purge(self, leave: Topic) -> None:
+        for kind in (*STREAMS, "leave"):
+            topic = Topic(leave.pole, kind, leave.device)
+            while topic in self._shares:
+                self._drop_oldest(topic)
+
+    def _make_room(self, topic: Topic, size: int) -> None:
+        most, reason = (FRAMES, "frame_backlog") if topic.kind == "tracks" else (SENDER_MESSAGES, "sender_backlog")
+        while (share := self._shares.get(topic)) and (len(share.serials) >= most or share.bytes + size > SENDER_BYTES):
+            self._drop_oldest(topic)
+            self._metrics.dropped.labels(reason).inc()
+        # Phones may fill only half, which leaves room for frames, goodbyes and operators.
+        part = 2 if topic.kind in STREAMS else 1
+        if len(self._queue) * part >= TOTAL_MESSAGES or (self._bytes + size) * part > TOTAL_BYTES:
+            raise Refused("inbox_full")
+
+    def _drop_oldest(self, topic: Topic) -> Inbound:
+        share = self._shares[topic]
+        message = self._queue.pop(share.serials.popleft())
+        share.bytes -= len(message.payload)
+        self._bytes -= len(message.payload)
+        if not share.serials:
+            del self._shares[topic]
+        return message

@@ -1,0 +1,147 @@
+"""Messages on their way to the broker. They wait and expire here, because paho's own queue ignores expiry."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple, TypeVar
+
+import msgspec
+
+from vitag_edge.daemon.metrics import Metrics
+from vitag_edge.mqtt.waiting import Bell
+from vitag_edge.protocol import Outgoing, parse_topic
+
+MAX_ALERTS = 4096  # an announcement raises one for every phone at once
+MAX_REPORTS = 64
+REPORT_LIFE_S = 2.0
+
+
+@dataclass(eq=False)
+class Letter:
+    topic: str
+    payload: bytes
+    qos: int
+    retain: bool
+    posted_s: float
+    expires_s: float
+    device: str | None  # of an alert
+    on_sent: Callable[[], None] | None
+
+
+class Outcome(NamedTuple):
+    device: str
+    outcome: str  # one of `metrics.OUTCOMES`
+    waited_s: float
+
+
+class Outbox:
+    """Alerts go first, then retained state, then reports such as `matches`. Any thread may call any method."""
+
+    def __init__(self, metrics: Metrics) -> None:
+        self.bell = Bell()
+        self._metrics = metrics
+        self._lock = threading.Lock()
+        self._alerts: deque[Letter] = deque()
+        self._reports: deque[Letter] = deque(maxlen=MAX_REPORTS)
+        self._retained: dict[str, Letter] = {}  # the newest for each topic
+        self._retained_unsent: dict[str, Letter] = {}
+        self._in_flight: list[Letter] = []
+        self._outcomes: deque[Outcome] = deque(maxlen=MAX_ALERTS)
+
+    def __len__(self) -> int:
+        with self._lock:
+            return len(self._alerts) + len(self._retained_unsent) + len(self._in_flight)
+
+    def post(self, message: Outgoing, on_sent: Callable[[], None] | None = None) -> None:
+        now_s, topic = time.monotonic(), parse_topic(message.topic)
+        device = topic.device if topic.kind == "alert" else None
+        expires_s = now_s + REPORT_LIFE_S if message.expires_s is None else message.expires_s
+        payload = msgspec.json.encode(message.payload)
+        letter = Letter(message.topic, payload, message.qos, message.retain, now_s, expires_s, device, on_sent)
+        with self._lock:
+            if device:
+                if len(self._alerts) >= MAX_ALERTS:
+                    self._end(self._alerts.popleft(), "overflow")
+                self._alerts.append(letter)
+            elif letter.retain:
+                self._retained[letter.topic] = self._retained_unsent[letter.topic] = letter
+            else:
+                self._reports.append(letter)
+        self.bell.ring()
+
+    def take(self) -> Letter | None:
+        """The next letter that is still fresh. One with QoS 1 stays in flight until `settle` or `recall`."""
+        with self._lock:
+            letter = self._fresh(self._alerts)
+            if letter is None and self._retained_unsent:
+                letter = self._retained_unsent.pop(next(iter(self._retained_unsent)))
+            letter = letter or self._fresh(self._reports)
+            if letter and letter.qos:
+                self._in_flight.append(letter)
+            return letter
+
+    def settle(self, letter: Letter, outcome: str) -> None:
+        """The broker has answered."""
+        with self._lock:
+            if letter in self._in_flight:
+                self._in_flight.remove(letter)
+                self._end(letter, outcome)
+
+    def recall(self) -> None:
+        """The connection is lost. Alerts in doubt go again, with the same id, and so does all retained state."""
+        with self._lock:
+            self._alerts.extendleft(letter for letter in reversed(self._in_flight) if letter.device)
+            self._in_flight.clear()
+            self._retained_unsent = dict(self._retained)
+
+    def withdraw(self, device: str) -> None:
+        """Keep nothing that is for or about this phone."""
+        with self._lock:
+            gone = [letter for letter in (*self._alerts, *self._in_flight) if letter.device == device]
+            self._metrics.alerts.labels("withdrawn").inc(len(gone))
+            self._in_flight = [letter for letter in self._in_flight if letter.device != device]
+            _keep(self._alerts, lambda letter: letter.device != device)
+            _keep(self._reports, lambda letter: f'"{device}"'.encode() not in letter.payload)
+            _keep(self._outcomes, lambda outcome: outcome.device != device)
+
+    def sweep(self) -> list[Outcome]:
+        """Drop what has expired, and return how the alerts since the last sweep ended."""
+        now_s = time.monotonic()
+        with self._lock:
+            for letter in self._alerts:
+                if letter.expires_s <= now_s:
+                    self._end(letter, "expired")
+            _keep(self._alerts, lambda letter: letter.expires_s > now_s)
+            _keep(self._reports, lambda letter: letter.expires_s > now_s)
+            outcomes = list(self._outcomes)
+            self._outcomes.clear()
+        return outcomes
+
+    def _fresh(self, letters: deque[Letter]) -> Letter | None:
+        while letters:
+            letter = letters.popleft()
+            if letter.expires_s > time.monotonic():
+                return letter
+            self._end(letter, "expired")
+        return None
+
+    def _end(self, letter: Letter, outcome: str) -> None:
+        if letter.device:
+            waited_s = time.monotonic() - letter.posted_s
+            self._metrics.alerts.labels(outcome).inc()
+            if outcome in ("acknowledged", "no_subscriber"):
+                self._metrics.alert_latency.observe(waited_s)
+            self._outcomes.append(Outcome(letter.device, outcome, waited_s))
+
+
+Item = TypeVar("Item")
+
+
+def _keep(items: deque[Item], wanted: Callable[[Item], bool]) -> None:
+    kept = [item for item in items if wanted(item)]
+    items.clear()
+    items.extend(kept)

@@ -1,0 +1,1 @@
+"""Each phone's messages: their formats, its clock and its IMU filter."""

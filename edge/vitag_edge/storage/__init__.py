@@ -1,0 +1,1 @@
+"""What a pole keeps on disk: recordings and learned calibration."""

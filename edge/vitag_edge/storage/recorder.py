@@ -1,0 +1,264 @@
+"""The daemon's recordings: written on a thread of their own, capped in size and age, and erasable by phone.
+
+The file being written is locked with `flock`, which is how `erase_device` in another process tells it from the rest.
+"""
+
+from __future__ import annotations
+
+import fcntl
+import math
+import os
+import re
+import shutil
+import threading
+import time
+from collections import deque
+from contextlib import suppress
+from errno import ENOSPC
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+from mcap.reader import SeekingReader
+
+from vitag_edge.config import Config
+from vitag_edge.daemon.metrics import Metrics
+from vitag_edge.mqtt.waiting import wait_until
+from vitag_edge.protocol import parse_topic
+from vitag_edge.storage.files import private, replacing
+from vitag_edge.storage.recording import Recorded, RecordingWriter, read_recording
+from vitag_engines.errors import UserError
+
+FILE_S = 600.0
+MAX_FILE_BYTES = 32_000_000
+MAX_FILE_PHONES = 4096
+MAX_BACKLOG_BYTES = 16_000_000
+MESSAGE_OVERHEAD_BYTES = 200
+KEEP_FREE_BYTES = 100_000_000  # for the journal and the broker
+PRUNE_EVERY_S = 60.0
+RETRY_AFTER_S = 5.0
+CLOSE_REQUEST = "close-request"
+NAME = re.compile(r"(\d{8,})-\d{8}T\d{6}Z\.mcap(?:\.draft)?")  # a serial number first, as the wall clock may jump
+
+
+class Plan(NamedTuple):
+    folder: Path
+    site: Recorded | None  # the first message of each file, or None to record nothing
+    max_bytes: float
+    max_age_s: float
+
+    @classmethod
+    def of(cls, config: Config, site: Recorded | None) -> Plan:
+        caps = config.recording
+        site = site if caps.enabled else None
+        return cls(config.recordings_dir, site, caps.max_megabytes * 1e6, caps.max_age_days * 86400)
+
+    @property
+    def file_bytes(self) -> float:
+        return min(self.max_bytes / 8, MAX_FILE_BYTES)
+
+
+class _OpenFile:
+    def __init__(self, path: Path, site: Recorded, now_s: float) -> None:
+        self.file = open(path, "xb", opener=private)  # noqa: SIM115
+        fcntl.flock(self.file, fcntl.LOCK_EX)
+        self.due_s = now_s + FILE_S
+        self.phones: set[str] = set()
+        self.unpacked_bytes = 0  # never less than the file will take, whatever the writer still holds
+        # Fixed, so that log times never step, and whole, so that a replay puts each sample in the same tick.
+        self._to_wall_s = math.ceil(max(time.time() - time.monotonic(), -now_s))
+        self._writer = RecordingWriter(self.file)
+        self.write(site._replace(arrived_s=now_s))
+
+    def write(self, message: Recorded) -> None:
+        self._writer.write(message._replace(arrived_s=message.arrived_s + self._to_wall_s))
+        self.unpacked_bytes += _size(message)
+
+    def close(self) -> None:
+        with self.file:
+            self._writer.finish()
+
+
+class Recorder(threading.Thread):
+    def __init__(self, config: Config, metrics: Metrics) -> None:
+        super().__init__(name="recorder", daemon=True)
+        self.problem: str | None = None
+        self._metrics = metrics
+        self._plan = self._newest_plan = Plan.of(config, None)
+        self._backlog: deque[Recorded | Plan] = deque()
+        self._queued_bytes = self._written_bytes = 0  # each has one writer, so neither needs a lock
+        self._open: _OpenFile | None = None
+        self._prune_at_s = self._retry_at_s = 0.0
+        self._stopping = False
+
+    def configure(self, config: Config, site: Recorded | None) -> None:
+        """A new site starts a new file, so that each file replays as it ran."""
+        if (plan := Plan.of(config, site)) != self._newest_plan:
+            self._newest_plan = plan
+            self._backlog.append(plan)
+
+    def record(self, message: Recorded) -> None:
+        """Never blocks: what a slow disk cannot take is dropped."""
+        if self._newest_plan.site is None:
+            return
+        if self._queued_bytes - self._written_bytes > MAX_BACKLOG_BYTES:
+            self._metrics.dropped.labels("not_recorded").inc()
+            self.problem = "the disk is too slow, so the recording has gaps"
+            return
+        self._queued_bytes += _size(message)
+        self._backlog.append(message)
+
+    def stop(self) -> None:
+        self._stopping = True
+
+    def run(self) -> None:
+        last_round = False
+        while not last_round:
+            time.sleep(0.1)
+            last_round = self._stopping
+            try:
+                self._drain()
+                self._tidy(last_round)
+            except OSError as error:
+                self.problem = f"stopped: {self._plan.folder}: {error.strerror}. Free some space, or check the disk"
+                self._retry_at_s = self._prune_at_s = time.monotonic() + RETRY_AFTER_S
+                with suppress(OSError):
+                    self._close()
+
+    def _drain(self) -> None:
+        for _ in range(len(self._backlog)):
+            item = self._backlog.popleft()
+            if isinstance(item, Plan):
+                self._plan, self.problem, self._prune_at_s, self._retry_at_s = item, None, 0.0, 0.0
+                self._close()
+                continue
+            self._written_bytes += _size(item)
+            if self._plan.site is None or time.monotonic() < self._retry_at_s:
+                self._metrics.dropped.labels("not_recorded").inc()
+            else:
+                self._write(item, self._plan.site)
+
+    def _write(self, message: Recorded, site: Recorded) -> None:
+        topic = parse_topic(message.topic)
+        if topic.kind == "leave":
+            if self._open and topic.device in self._open.phones:
+                self._open.write(message)
+            return
+        if self._open is None:
+            self._open = self._begin(site, message.arrived_s)
+        self._open.write(message)
+        self._open.phones.add(topic.device)
+        if self._open.unpacked_bytes > self._plan.file_bytes or len(self._open.phones) > MAX_FILE_PHONES:
+            self._close()
+
+    def _begin(self, site: Recorded, now_s: float) -> _OpenFile:
+        folder = self._plan.folder
+        folder.mkdir(mode=0o750, parents=True, exist_ok=True)
+        serial = max((int(path.name.partition("-")[0]) for path in list_recordings(folder)), default=0) + 1
+        self._prune(room_bytes=self._plan.file_bytes)
+        if shutil.disk_usage(folder).free < KEEP_FREE_BYTES + self._plan.file_bytes:
+            raise OSError(ENOSPC, "the disk is nearly full")
+        opened = _OpenFile(folder / f"{serial:08}-{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}.mcap", site, now_s)
+        opened.file.flush()  # a disk that takes nothing should say so now
+        self.problem = None
+        return opened
+
+    def _tidy(self, last_round: bool) -> None:
+        now_s = time.monotonic()
+        if self._open:
+            self._open.file.flush()
+            if last_round or now_s > self._open.due_s or (self._plan.folder / CLOSE_REQUEST).exists():
+                self._close()
+        if now_s > self._prune_at_s:  # also with recording off: what was recorded still ages
+            self._prune_at_s = now_s + PRUNE_EVERY_S
+            self._prune(room_bytes=0)
+            if self._plan.site is None:
+                self.problem = None
+
+    def _close(self) -> None:
+        closing, self._open = self._open, None
+        if closing:
+            closing.close()
+
+    def _prune(self, room_bytes: float) -> None:
+        total_bytes = kept_bytes = 0
+        for path in reversed(list_recordings(self._plan.folder)):
+            with suppress(FileNotFoundError):  # an operator may be moving files
+                stat = path.stat()
+                total_bytes += stat.st_size
+                too_old = time.time() - stat.st_mtime > self._plan.max_age_s
+                is_open = self._open is not None and self._open.file.name == str(path)
+                if (too_old or total_bytes + room_bytes > self._plan.max_bytes) and not is_open:
+                    path.unlink()
+                else:
+                    kept_bytes += stat.st_size
+        self._metrics.recording_bytes.set(kept_bytes)
+
+
+def _size(message: Recorded) -> int:
+    return len(message.payload) + MESSAGE_OVERHEAD_BYTES
+
+
+def list_recordings(folder: Path) -> list[Path]:
+    """Oldest first. Files that the daemon did not name are not its to delete."""
+    if not folder.is_dir():
+        return []
+    return sorted(path for path in folder.iterdir() if NAME.fullmatch(path.name))
+
+
+def erase_device(recordings_dir: Path, device: str, *, timeout_s: float = 10.0) -> int:
+    """Rewrite the recordings without one phone, and return how many held it. Raises unless all are clean.
+
+    A running daemon is asked to close the file that it is writing.
+    """
+    erased = 0
+    for path in reversed(list_recordings(recordings_dir)):
+        with suppress(FileNotFoundError), open(path, "rb", opener=private) as file:  # it may just have been pruned
+            _wait_until_closed(path, file, timeout_s)
+            if _may_hold(file, device):
+                _rewrite(path, os.fstat(file.fileno()), device)
+                erased += 1
+    return erased
+
+
+def _wait_until_closed(path: Path, file: BinaryIO, timeout_s: float) -> None:
+    def lock() -> bool:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return False
+        return True
+
+    if lock():
+        return
+    request = path.with_name(CLOSE_REQUEST)
+    os.close(private(str(request), os.O_CREAT | os.O_WRONLY))
+    try:
+        if not wait_until(lock, timeout_s):
+            raise UserError(f"{path}: still being written, so not erased. Stop the daemon and try again.")
+    finally:
+        request.unlink(missing_ok=True)
+
+
+def _may_hold(file: BinaryIO, device: str) -> bool:
+    try:
+        summary = SeekingReader(file).get_summary()
+    except Exception:  # cut short, so its end could hold anything
+        return True
+    return summary is None or any(parse_topic(channel.topic).device == device for channel in summary.channels.values())
+
+
+def _rewrite(path: Path, old: os.stat_result, device: str) -> None:
+    try:
+        with replacing(path) as file:
+            writer = RecordingWriter(file)
+            for message in read_recording(path):
+                if parse_topic(message.topic).device != device:
+                    writer.write(message)
+            writer.finish()
+            file.flush()
+            os.fchown(file.fileno(), old.st_uid, old.st_gid)
+            os.utime(file.fileno(), ns=(old.st_atime_ns, old.st_mtime_ns))  # its age decides when it is deleted
+    except UserError:  # nothing in it can be read
+        path.unlink()
+    except OSError as error:
+        raise UserError(f"{path}: cannot erase the phone: {error.strerror}. Free some space and try again.") from error

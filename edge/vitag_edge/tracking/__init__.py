@@ -1,0 +1,1 @@
+"""Detections to tracks on the ground: the camera model, the Kalman filter and the tracker."""

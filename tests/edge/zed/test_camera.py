@@ -1,0 +1,202 @@
+"""ZedCamera, with its real child process, on the stand-in SDK."""
+
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from vitag_edge.config import Camera
+from vitag_edge.limits import MAX_PEOPLE
+from vitag_edge.mqtt.waiting import wait_until
+from vitag_edge.protocol import Frame, decode
+from vitag_edge.site import Lens
+from vitag_edge.zed import ZedCamera, health, sdk, supervisor
+
+PATIENCE_S = 60
+
+
+class Watched:
+    def __init__(self, settings):
+        self.frames, self.ages_s, self.optics = [], [], []
+        self.camera = ZedCamera(settings, self._on_frame, lambda *optics: self.optics.append(optics))
+
+    def _on_frame(self, payload, captured_s):
+        self.ages_s.append(time.monotonic() - captured_s)
+        self.frames.append(decode(payload, Frame))
+
+    def more(self, count):
+        start = len(self.frames)
+        assert wait_until(lambda: len(self.frames) >= start + count, PATIENCE_S), self.camera.problem
+        return self.frames[start : start + count]
+
+    def says(self, words):
+        assert wait_until(lambda: words in (self.camera.problem or ""), PATIENCE_S), self.camera.problem
+
+    def recovers(self):
+        self.more(1)
+        assert wait_until(lambda: self.camera.problem is None, PATIENCE_S), self.camera.problem
+
+
+@pytest.fixture
+def watch(zed):
+    started = []
+
+    def watch(**settings):
+        started.append(watched := Watched(Camera(**settings)))
+        watched.camera.start()
+        return watched
+
+    yield watch
+    for watched in started:
+        watched.camera.stop()
+    assert not any(map(is_running, pids(zed)))
+
+
+def pids(zed):
+    return [call[1] for call in zed.calls if call[0] == "open"]
+
+
+def is_running(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+    except OSError:
+        return False
+
+
+@pytest.mark.parametrize(
+    ("version", "depth_mode", "pitch_deg"), [("4.2.2", "ULTRA", 23), ("5.1.2", "NEURAL_LIGHT", -4)]
+)
+def test_people_lens_and_pitch_come_through(zed, watch, version, depth_mode, pitch_deg):
+    box = [100, 50, 140, 250]
+    people = [
+        {"id": 7, "box": box, "depth_m": 6.25},
+        {"id": 8, "box": box, "depth_m": None},
+        {"id": 9, "box": box, "depth_m": 3.0, "state": "OFF"},
+        {"id": 10, "box": box, "depth_m": 3.0, "state": "SEARCHING"},
+        {"id": 11, "box": box, "depth_m": 3.0, "state": "TERMINATE"},
+        {"id": 12, "box": box, "depth_m": 3.0, "label": "VEHICLE"},
+        {"id": 13, "box": None, "depth_m": 3.0},
+        {"id": 14, "box": [np.nan] * 4, "depth_m": 3.0},
+    ]
+    zed.set(sdk=version, people=people, pitch_deg=pitch_deg, fault="POTENTIAL_CALIBRATION_ISSUE")
+    watched = watch(serial=2468, upside_down=True)
+    first, second, unconfirmed = watched.more(3)[-1].people
+    assert (first.box, first.depth_m) == ((120, 150, 40, 200), 6.25)
+    assert (second.track - first.track, second.depth_m, unconfirmed.track) == (1, None, -1)
+    assert watched.optics == [(Lens(1280, 720, 528.4, 527.9, 638.9, 359.3), pytest.approx(pitch_deg))]
+    assert min(watched.ages_s) >= 0.029  # the stand-in's images are 30 ms old
+    assert zed.calls[0][2:] == ["ON", 2468, depth_mode]
+    watched.camera.stop()
+    assert zed.count("close") == 1
+
+
+def test_a_crowd_past_the_limit_still_gives_a_valid_frame(zed, watch):
+    zed.set(people=[{"id": number, "box": [1, 1, 9, 9], "depth_m": 5} for number in range(MAX_PEOPLE + 9)])
+    assert len(watch().more(2)[1].people) == MAX_PEOPLE
+
+
+def test_an_svo_file_plays_once_at_ten_frames_a_second(zed, watch, tmp_path):
+    (svo := tmp_path / "street.svo2").touch()
+    zed.set(svo_images=30)
+    watched = watch(svo_file=str(svo))
+    watched.says("street.svo2: played to its end")
+    assert np.diff([frame.t for frame in watched.frames])[1:] == pytest.approx([0.1] * 9, abs=1e-3)
+    assert zed.count("open") == 1
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [
+        ("CAMERA_REBOOTING", "CAMERA_REBOOTING. Check the USB cable"),
+        ("frozen", "timestamps are frozen"),
+        ("late", "too late"),
+    ],
+)
+def test_a_short_fault_is_named_and_gives_no_frames(zed, watch, fault, cause):
+    watched = watch()
+    watched.recovers()
+    zed.set(fault=fault)
+    watched.says(cause)
+    count = len(watched.frames)
+    time.sleep(0.3)
+    assert len(watched.frames) == count
+    zed.set(fault=None)
+    watched.recovers()
+
+
+def test_a_crash_reopens_with_new_optics_and_track_ids_never_used_before(zed, watch):
+    watched = watch()
+    [before] = watched.more(1)[0].people
+    zed.set(fault="crash")
+    watched.says("crashed (Segmentation fault)")
+    zed.set(fault=None, pitch_deg=30)
+    watched.recovers()
+    assert watched.frames[-1].people[0].track != before.track
+    assert watched.optics[-1][1] == pytest.approx(30)
+    assert (np.diff([frame.t for frame in watched.frames]) > 0).all()
+
+
+def test_a_hung_camera_is_killed_and_reopened(zed, watch, monkeypatch):
+    watched = watch()
+    watched.more(1)
+    zed.set(fault="hang")
+    watched.says("stopped sending frames")
+    monkeypatch.setattr(health, "DEAD_S", health.LATE_S)
+    zed.set(fault=None)
+    watched.recovers()
+    assert not is_running(pids(zed)[0])
+
+
+@pytest.mark.soak
+def test_a_busy_first_start_is_waited_for_and_an_idle_one_is_not(zed, watch, monkeypatch):
+    monkeypatch.setattr(supervisor, "IDLE_START_S", 2.0)
+    monkeypatch.setattr(health, "BUSY_SHARE", 0.01)
+    zed.set(fault="optimising")
+    watched = watch()
+    assert wait_until(lambda: pids(zed), PATIENCE_S)
+    time.sleep(3)
+    watched.says("opening the camera; on first use")
+    assert zed.count("open") == 1
+    zed.set(fault="hang_in_open")
+    watched.says("hung while opening the camera")
+    zed.set(fault=None)
+    watched.recovers()
+
+
+def test_a_pyzed_that_is_not_the_sdks_is_named(watch, monkeypatch, tmp_path):
+    (tmp_path / "pyzed.py").touch()  # as PyPI's is
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    watch().says("get_python_api.py")
+
+
+def test_the_child_does_not_outlive_a_killed_parent(zed):
+    zed.set(fault="hang_in_open")
+    program = (
+        "from vitag_edge.zed import ZedCamera; from vitag_edge.config import Camera;"
+        "ZedCamera(Camera(), print, print).start(); input()"
+    )
+    with subprocess.Popen([sys.executable, "-c", program], stdin=subprocess.PIPE) as parent:
+        assert wait_until(lambda: pids(zed), PATIENCE_S)
+        parent.kill()
+    assert wait_until(lambda: not is_running(pids(zed)[0]), PATIENCE_S)
+
+
+def test_the_missing_half_of_a_camera_is_named(tmp_path, monkeypatch):
+    (tmp_path / "1-2").mkdir()
+    (tmp_path / "1-2/idVendor").write_text("2b03\n")
+    (tmp_path / "1-2/idProduct").write_text("f781\n")
+    monkeypatch.setattr(sdk, "USB_DEVICES", tmp_path)
+    assert "Missing from USB: video (2b03:f780). " in sdk.usb_advice()
+
+
+@pytest.mark.parametrize(("fault", "status", "line"), [(None, 0, "17.0°"), ("LOW_USB_BANDWIDTH", 1, "USB 3 port")])
+def test_selftest_reports_on_the_camera(zed, tmp_path, fault, status, line):
+    zed.set(fault=fault)
+    (config := tmp_path / "pole.toml").write_text('pole = "p"\nengine.backend = "cpu"\nsite.mount.height_m = 3')
+    command = [sys.executable, "-m", "vitag_tools", "selftest", "--config", config]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=120)
+    assert (result.returncode, line in result.stdout) == (status, True), result
+    assert "[ZED]" not in result.stdout

@@ -1,0 +1,72 @@
+"""Capture times, pacing and deadlines, on made-up clocks."""
+
+import numpy as np
+import pytest
+
+from vitag_edge.protocol import Detection, Frame
+from vitag_edge.zed.health import Health
+from vitag_edge.zed.reports import Captured, Starting, Trouble
+from vitag_edge.zed.timing import CaptureClock, Pacer
+
+EPOCH_S = 1.8e9
+
+
+@pytest.mark.parametrize("step_s", [0, 3600, -3600, -EPOCH_S, 0.7, -0.3])
+def test_a_step_of_the_wall_clock_does_not_move_capture_times(step_s):
+    clock, followed_s = CaptureClock(EPOCH_S, 0), 0.0
+    for index in range(1, 400):
+        taken_s, wall_step_s = index / 10, step_s * (index > 20)
+        followed_s += np.clip(wall_step_s - followed_s, -0.004, 0.004)  # as the SDK creeps
+        now_s = taken_s + 0.06
+        captured_s = clock.captured_s(EPOCH_S + taken_s + followed_s, EPOCH_S + now_s + wall_step_s, now_s)
+        assert captured_s == pytest.approx(taken_s, abs=0.051 if step_s else 1e-6)
+
+
+def test_an_image_that_was_slow_to_arrive_keeps_its_own_time():
+    clock = CaptureClock(EPOCH_S, 0)
+    clock.captured_s(EPOCH_S + 1, EPOCH_S + 1.05, 1.05)
+    assert clock.captured_s(EPOCH_S + 1.1, EPOCH_S + 1.5, 1.5) == pytest.approx(1.1)
+
+
+@pytest.mark.parametrize(("fps", "kept"), [(2, 20), (10, 100), (15, 100), (30, 100), (60, 100)])
+def test_ten_seconds_of_images_become_at_most_a_hundred_frames(fps, kept):
+    times = np.arange(10 * fps) / fps + np.random.default_rng(0).uniform(0, 0.005, 10 * fps)
+    assert kept <= sum(map(Pacer().keeps, times)) <= kept + 1
+
+
+def watching(period_s, count, depth_m=5.0):
+    health = Health(0, idle_start_s=20, longest_start_s=5400)
+    for index in range(count):
+        health.hear(Captured(Frame(0, [Detection(1, (1, 1, 1, 1), depth_m)]), 0), index * period_s)
+    return health, (count - 1) * period_s
+
+
+def test_silence_is_reported_within_two_seconds_and_acted_on_within_ten():
+    health, last_s = watching(0.1, 20)
+    assert health.problem(last_s + 0.5) is None
+    assert "stopped" in health.problem(last_s + 1.5)
+    assert health.verdict(last_s + 1.5) is None
+    assert "stopped" in health.verdict(last_s + 10)
+
+
+@pytest.mark.parametrize(("period_s", "depth_m", "words"), [(0.5, 5.0, "under 5 frames"), (0.1, None, "no depth")])
+def test_a_poor_stream_is_reported_but_kept(period_s, depth_m, words):
+    health, last_s = watching(period_s, 40, depth_m)
+    assert words in health.problem(last_s)
+    assert health.verdict(last_s) is None
+
+
+def test_even_a_busy_start_has_an_end():
+    health, _ = watching(0.1, 0)
+    health.hear(Starting("loading the person detector"), 0)
+    for now_s in range(5400):
+        health.note_cpu(now_s / 2, now_s)
+        assert health.verdict(now_s) is None
+    assert "hung while loading the person detector" in health.verdict(5401)
+
+
+def test_a_camera_that_opens_but_never_gives_an_image_is_reopened():
+    health, _ = watching(0.1, 0)
+    for now_s in range(7):
+        health.hear(Trouble("no image"), now_s)
+    assert health.verdict(6) == "no image"

@@ -1,0 +1,162 @@
+"""Who may read and write what, asked of a real Mosquitto that runs the shipped config."""
+
+import pytest
+
+from support.appliance import RefusedError, fleet_phone
+from vitag_edge.limits import MAX_PAYLOAD_BYTES
+from vitag_tools.ops.certificates import Identity, make_identity
+
+# `own` is the phone in question, `other` is another. "phone" stands for each of the three ways to connect.
+TABLE = {
+    # topic            writers                readers
+    "imu/own":         ("phone pole",         "pole"),
+    "imu/other":       ("pole",               "pole"),
+    "rtt/own":         ("phone pole",         "pole bridge"),
+    "rtt/other":       ("pole",               "pole bridge"),
+    "leave/own":       ("phone pole",         "pole"),
+    "leave/other":     ("pole",               "pole"),
+    "ftm/own":         ("bridge",             "pole"),
+    "ftm/other":       ("bridge",             "pole"),
+    "alert/own":       ("pole",               "pole phone"),
+    "alert/other":     ("pole",               "pole"),
+    "tracks":          ("tracker",            "pole"),
+    "bridge":          ("bridge",             "pole operator"),
+    "status":          ("pole",               "pole operator"),
+    "heartbeat":       ("pole",               "pole operator phone bridge tracker"),
+    "site":            ("pole",               "pole operator"),
+    "matches":         ("pole",               "pole operator"),
+    "view":            ("pole",               "pole operator"),
+    "announce":        ("pole operator",      "pole"),
+    "ask/why":         ("pole operator",      "pole"),
+    "ask/view":        ("pole operator",      "pole"),
+    "ask/tracks":      ("pole operator",      "pole"),
+    "answer/tracks":   ("pole",               "pole operator"),
+    "answer/why":      ("pole",               "pole operator"),
+    "answer/announce": ("pole",               "pole operator"),
+    "link":            ("",                   ""),
+    "imu/own/deeper":  ("",                   ""),
+}  # fmt: skip
+
+
+def connect_phone(pole, door, authority, folder, **options):
+    if door == "certificate":
+        device, identity = fleet_phone(authority, folder)
+        return device, pole.client(door, identity=identity, **options)
+    login = pole.enrol()
+    return login[0], pole.client(door, login, **options)
+
+
+def certificate_named(name, authority, folder):
+    make_identity(name, issuer=Identity.load(authority, "phones-ca")).save(folder, "named")
+    return folder / "named.crt", folder / "named.key"
+
+
+@pytest.mark.parametrize("door", ["password", "websocket", "certificate"])
+def test_the_table(install, authority, tmp_path, cleanup, door):
+    pole = install(in_fleet=True)
+    device, phone = connect_phone(pole, door, authority, tmp_path)
+    peers = {"phone": phone, "pole": pole.service("pole")}
+    peers |= {name: pole.client("password", pole.login(name)) for name in ("bridge", "tracker", "operator")}
+    for peer in peers.values():
+        cleanup.enter_context(peer)
+        peer.subscribe("#")
+        peer.subscribe("$SYS/#")
+
+    found = {}
+    for row in TABLE:
+        topic = pole.topic(row.replace("own", device).replace("other", "p-other"))
+        writers = {name for name, peer in peers.items() if peer.send(topic)}
+        found[row] = writers, {name for name, peer in peers.items() if topic in peer.topics()}
+
+    assert found == {row: (set(writers.split()), set(readers.split())) for row, (writers, readers) in TABLE.items()}
+    assert phone.topics() == [pole.topic(f"alert/{device}"), pole.topic("heartbeat")]
+    assert not any(peer.send(f"vitag/v1/another-pole/imu/{device}") for peer in peers.values())
+
+
+@pytest.mark.parametrize("door", ["local", "password", "websocket", "certificate"])
+def test_nobody_gets_in_without_credentials(install, door):
+    pole = install(in_fleet=True)
+    device, _ = pole.enrol()
+    for login in (None, (device, "wrong"), (device, None), ("@pole", "")):
+        with pytest.raises(RefusedError), pole.client(door, login):
+            pass
+
+
+def test_a_password_does_not_stand_in_for_a_certificate(install):
+    pole = install(in_fleet=True)
+    with pytest.raises(RefusedError), pole.client("certificate", pole.login("pole")):
+        pass
+
+
+@pytest.mark.parametrize("name", ["@pole", "@bridge", "@operator", "@tracker", "pole-1", "+", "#", "victim/+", "%u"])
+def test_fault_15_no_certificate_has_more_than_a_phones_rights_whatever_its_name(install, authority, tmp_path, name):
+    pole = install(in_fleet=True)
+    identity = certificate_named(name, authority, tmp_path)
+    with pole.service("pole") as daemon, pole.client("certificate", pole.login("pole"), identity=identity) as phone:
+        phone.subscribe("#")
+        for kind in ("alert/victim", "matches", "rtt/victim"):
+            assert daemon.send(pole.topic(kind))
+        assert phone.topics() == []
+        for kind in ("imu/victim", "leave/victim", "ftm/victim", "alert/victim", "announce", "tracks", "status"):
+            assert not phone.send(pole.topic(kind))
+
+
+def test_a_poles_certificate_is_not_a_phones(install):
+    pole = install(in_fleet=True)
+    identity = (pole.folder / "tls/pole.crt", pole.folder / "tls/pole.key")
+    with pytest.raises(RefusedError), pole.client("certificate", identity=identity):
+        pass
+
+
+@pytest.mark.parametrize("door", ["password", "websocket", "certificate"])
+def test_fault_15_a_client_id_neither_evicts_nor_impersonates(install, authority, tmp_path, door):
+    pole = install(in_fleet=True)
+    login = pole.enrol()
+    with (
+        pole.client("password", login) as victim,
+        pole.client("local", pole.login("pole"), client_id="vitag:pole-1") as daemon,
+    ):
+        for client_id in (login[0], "vitag:pole-1", "#"):
+            with connect_phone(pole, door, authority, tmp_path, client_id=client_id)[1] as phone:
+                assert not phone.send(pole.topic(f"imu/{login[0]}"))
+        assert victim.send(pole.topic(f"imu/{login[0]}"))
+        assert daemon.send(pole.topic("status"))
+
+
+def test_fault_15_a_last_will_cannot_speak_for_another(install):
+    pole = install()
+    login = pole.enrol()
+    with pole.service("pole") as daemon:
+        daemon.subscribe("#")
+        for topic in ("leave/victim", f"leave/{login[0]}"):
+            with pole.client("password", login, will=(pole.topic(topic), b"x")) as phone:
+                phone.client.socket().close()
+                phone.client._sock = None
+        daemon.wait_for(lambda: daemon.heard)
+        assert daemon.topics() == [pole.topic(f"leave/{login[0]}")]
+
+
+@pytest.mark.parametrize("door", ["password", "websocket"])
+def test_an_oversized_message_reaches_nobody(install, door):
+    pole = install()
+    login = pole.enrol()
+    topic = pole.topic(f"imu/{login[0]}")
+    with pole.service("pole") as daemon, pole.client(door, login) as phone:
+        daemon.subscribe("#")
+        assert phone.send(topic, bytes(MAX_PAYLOAD_BYTES))
+        assert not phone.send(topic, bytes(4 * MAX_PAYLOAD_BYTES))
+        assert daemon.topics() == [topic]
+
+
+def test_the_brokers_log_names_no_phone(install):
+    pole = install()
+    device, password = pole.enrol()
+    for door in ("password", "websocket"):
+        with pytest.raises(RefusedError), pole.client(door, (device, "wrong")):
+            pass
+        with pole.client(door, (device, password)), pole.client(door, (device, password)) as second:
+            second.send(pole.topic("ftm/x"))
+            second.send(pole.topic(f"imu/{device}"), bytes(4 * MAX_PAYLOAD_BYTES))
+    pole.broker.process.terminate()
+    pole.broker.process.wait()
+    assert device not in pole.broker.log_path.read_text()

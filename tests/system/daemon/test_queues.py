@@ -1,0 +1,82 @@
+"""The bounds on the inbox and the outbox, which a running daemon seldom reaches."""
+
+import time
+
+import pytest
+
+from support.broker import PREFIX
+from vitag_edge.daemon.metrics import Metrics
+from vitag_edge.limits import MAX_PAYLOAD_BYTES
+from vitag_edge.mqtt.inbox import SENDER_MESSAGES, TOTAL_MESSAGES, Inbox
+from vitag_edge.mqtt.outbox import MAX_ALERTS, Outbox
+from vitag_edge.protocol import Match, Matches, Outgoing
+
+
+@pytest.fixture
+def inbox():
+    return Inbox(Metrics())
+
+
+@pytest.fixture
+def outbox():
+    return Outbox(Metrics())
+
+
+def drain(inbox):
+    return [(str(each.topic).removeprefix(PREFIX), each.payload) for each in iter(lambda: inbox.take()[0], None)]
+
+
+def alert(device, number=0, life_s=600):
+    return Outgoing(f"{PREFIX}alert/{device}", number, qos=1, expires_s=time.monotonic() + life_s)
+
+
+def test_a_flood_pushes_out_only_its_own_oldest(inbox):
+    inbox.put(PREFIX + "imu/quiet", b"before")
+    for number in range(1000):
+        inbox.put(PREFIX + "imu/loud", b"%d" % number)
+    inbox.put(PREFIX + "tracks", b"after")
+    flood = [("imu/loud", b"%d" % number) for number in range(1000 - SENDER_MESSAGES, 1000)]
+    assert drain(inbox) == [("imu/quiet", b"before"), *flood, ("tracks", b"after")]
+
+
+@pytest.mark.parametrize(("size", "most"), [(10, TOTAL_MESSAGES // 2), (MAX_PAYLOAD_BYTES, 32)])
+def test_any_number_of_phones_leaves_room_for_frames_and_goodbyes(inbox, size, most):
+    payload = bytes(size)
+    for number in range(10_000):
+        inbox.put(f"{PREFIX}imu/{number}", payload)
+    inbox.put(PREFIX + "tracks", b"frame")
+    inbox.put(PREFIX + "leave/someone", b"")
+    *streams, frame, goodbye = drain(inbox)
+    assert len(streams) <= most and (frame[0], goodbye[0]) == ("tracks", "leave/someone")
+
+
+def test_a_leave_of_any_size_purges_what_that_phone_has_queued(inbox):
+    for topic in ("imu/a", "ftm/a", "imu/b", "leave/a"):
+        inbox.put(PREFIX + topic, bytes(MAX_PAYLOAD_BYTES + 1) if topic == "leave/a" else b"")
+    assert drain(inbox) == [("imu/b", b""), ("leave/a", b"")]
+
+
+def test_alerts_overtake_reports_and_a_full_outbox_drops_its_oldest(outbox):
+    outbox.post(Outgoing(PREFIX + "matches", "report"))
+    for number in range(MAX_ALERTS + 2):
+        outbox.post(alert("a", number))
+    assert [each.outcome for each in outbox.sweep()] == ["overflow"] * 2
+    assert outbox.take().payload == b"2"
+
+
+def test_an_expired_alert_is_never_handed_over(outbox):
+    outbox.post(alert("late", life_s=-0.001))
+    assert outbox.take() is None
+    assert [each[:2] for each in outbox.sweep()] == [("late", "expired")]
+
+
+def test_withdrawing_a_phone_leaves_nothing_for_or_about_it(outbox):
+    outbox.post(alert("a"))
+    in_flight = outbox.take()
+    for message in (alert("a", 1), alert("ab"), Outgoing(PREFIX + "matches", Matches(0, [Match(1, "a", 1.0)]))):
+        outbox.post(message)
+    outbox.withdraw("a")
+    outbox.settle(in_flight, "acknowledged")
+    outbox.recall()
+    assert [letter.device for letter in iter(outbox.take, None)] == ["ab"]
+    assert outbox.sweep() == []

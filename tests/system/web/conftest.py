@@ -1,0 +1,51 @@
+import subprocess
+from contextlib import ExitStack, contextmanager
+
+import pytest
+from playwright.sync_api import expect
+
+from support.daemon import VITAG
+from vitag_tools.ops.web.screenshot import chromium
+
+PATIENCE_MS = 60_000
+PERMISSIONS = ["clipboard-read", "clipboard-write", "accelerometer", "gyroscope", "magnetometer"]
+expect.set_options(timeout=PATIENCE_MS)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def serve():
+    """Start a `vitag` command that lasts as long as the module, and wait for its first line."""
+
+    @contextmanager
+    def running(arguments):
+        with subprocess.Popen([*VITAG, *map(str, arguments)], stdout=subprocess.PIPE, text=True) as process:
+            try:
+                process.greeting = process.stdout.readline()
+                assert process.greeting, "it did not start"
+                yield process
+            finally:
+                process.kill()
+
+    with ExitStack() as stack:
+        yield lambda *arguments: stack.enter_context(running(arguments))
+
+
+@pytest.fixture
+def page(browser):
+    """A tab that fails its test if a script throws, or if the page asks any other machine for anything."""
+    faults = []
+    context = browser.new_context(ignore_https_errors=True, permissions=PERMISSIONS)
+    context.set_default_timeout(PATIENCE_MS)
+    page = context.new_page()
+    page.on("pageerror", lambda error: faults.append(error.stack))
+    page.on("console", lambda message: "Content Security Policy" in message.text and faults.append(message.text))
+    page.on("request", lambda request: "://127.0.0.1:" in request.url or faults.append(request.url))
+    yield page
+    context.close()
+    assert not faults

@@ -1,0 +1,285 @@
+"""The phone page in Chromium, against Mosquitto on the shipped config and the real daemon."""
+
+import json
+import re
+import signal
+import ssl
+import threading
+import time
+from contextlib import ExitStack, closing
+from http.client import HTTPSConnection
+from pathlib import Path
+
+import numpy as np
+import pytest
+from playwright.sync_api import expect
+from scipy.spatial.transform import Rotation
+
+from support.appliance import InstalledPole
+from support.broker import Spy, eventually
+from support.daemon import Pole, vitag
+from support.street import rule, scene, site
+from vitag_tools.ops.consent import Enrolment, page_url
+from vitag_tools.replay.player import paced
+
+MARKUP = "<img src=x onerror=alert(1)> <b>kerb</b> é"
+POSE = Rotation.from_euler("ZXY", [70, 35, -20], degrees=True)
+ACC, GYRO = POSE.apply([0, 0, 9.81], inverse=True) + np.array([0.5, 0, 0]), [0.3, -0.6, 0.9]
+
+
+@pytest.fixture(scope="module")
+def pole(tmp_path_factory, serve):
+    folder, zone = tmp_path_factory.mktemp("pole"), site()["zones"][0] | {"name": MARKUP}
+    with ExitStack() as stack:
+        pole = stack.enter_context(InstalledPole(folder))
+        login = {"username": "@pole", "password_file": str(folder / "logins/pole.password")}
+        zones = {"zones": [zone], "rules": [rule("first", zone=MARKUP, expiry_s=60)]}
+        pole.daemon = stack.enter_context(Pole(folder, pole.config["mqtt"]["port"], mqtt=login, site=zones))
+        files = ["--cert", folder / "tls/web.crt", "--key", folder / "tls/web.key"]
+        serve("phone-page", *files, "--address", "127.0.0.1", "--port", pole.settings["page_port"])
+        pole.daemon.wait_until_ready()
+        yield pole
+
+
+class Phone:
+    def __init__(self, pole, page, spy):
+        self.pole, self.page, self.spy = pole, page, spy
+        self.device, self.password = pole.enrol()
+        self.state, self.cards = page.locator("#state"), page.locator("#alerts article")
+        page.add_init_script(path=Path(__file__).with_name("phone_probe.js"))
+
+    def open(self, **changes):
+        fields = {"pole": self.pole.name, "password": self.password} | changes
+        self.page.goto(page_url(self.pole.installation, Enrolment(1, self.device, **fields)))
+
+    def join(self, sample=None):
+        self.open()
+        if sample:
+            self.page.evaluate("probe.hold", sample)
+        self.page.get_by_role("button", name="Agree and join").click()
+
+    def batches(self):
+        return [each.json for each in self.spy.seen(f"imu/{self.device}")]
+
+    def alert(self, name, for_s=600, **data):
+        expires_t = eventually(self.batches)[-1]["t"][-1] + for_s
+        data = {"rule": "r", "zone": "z", "severity": "severe", "text": name, "expires_t": expires_t} | data
+        event = {"specversion": "1.0", "type": "vitag.alert", "source": "/vitag/pole-1", "id": name, "data": data}
+        self.spy.send(f"alert/{self.device}", event, qos=1)
+
+    def alarms(self):
+        return self.page.evaluate("probe.tones").count(1319) / 3
+
+
+@pytest.fixture
+def phone(pole, page):
+    with Spy(pole.config["mqtt"]["port"], ["imu/+", "leave/+", "alert/+"], login=pole.login("pole")) as spy:
+        yield Phone(pole, page, spy)
+
+
+@pytest.fixture
+def camera(pole):
+    """Shows the pole an empty street, for as long as the event is set."""
+    working, finished = threading.Event(), threading.Event()
+
+    def film():
+        while not finished.wait(0.1):
+            if working.is_set():
+                tracker.send("tracks", {"t": time.monotonic(), "people": []})
+
+    with Spy(pole.config["mqtt"]["port"], (), login=pole.login("tracker")) as tracker:
+        working.set()
+        threading.Thread(target=film, daemon=True).start()
+        yield working
+        finished.set()
+
+
+def as_events(acc, gyro, pose, safari=False, compass=True):
+    """What the DeviceOrientation specification, or else Safari, makes of one sample."""
+    alpha, beta, gamma = pose.as_euler("ZXY", degrees=True)
+    orientation = {"alpha": alpha % 360, "beta": beta, "gamma": gamma, "absolute": compass and not safari}
+    if safari:
+        east, north, _ = pose.apply([0, 1, 0])
+        orientation["alpha"] = (alpha + 123) % 360
+        orientation["webkitCompassHeading"] = np.degrees(np.arctan2(east, north)) % 360
+        orientation["webkitCompassAccuracy"] = 15 if compass else -1
+    motion = {
+        "accelerationIncludingGravity": dict(zip("xyz", np.multiply(acc, -1.0 if safari else 1.0), strict=True)),
+        "rotationRate": dict(zip(("alpha", "beta", "gamma"), np.degrees(gyro), strict=True)),
+    }
+    return {"orientation": orientation, "motion": motion}
+
+
+def assert_is_the_sample(batch, compass=True):
+    np.testing.assert_allclose(batch["acc"][-1], ACC, atol=0.06)  # Chromium rounds what it reports
+    np.testing.assert_allclose(batch["gyro"][-1], GYRO, atol=0.005)
+    if compass:
+        w, *xyz = batch["quat"][-1]
+        assert (Rotation.from_quat([*xyz, w]).inv() * POSE).magnitude() < 0.01
+    else:
+        assert "quat" not in batch
+        np.testing.assert_allclose(batch["gravity"][-1], POSE.apply([0, 0, 9.81], inverse=True), atol=0.01)
+
+
+def test_a_walker_is_matched_by_the_pages_stream_and_alerted(pole, phone):
+    messages = scene().messages[1:]
+    streams = [(each, json.loads(each.payload)) for each in messages if "/imu/" in each.topic]
+    walker = next(each.topic.rpartition("/")[2] for each, batch in streams if "quat" in batch)
+    streams = [(each.arrived_s - messages[0].arrived_s, batch) for each, batch in streams if walker in each.topic]
+    origin_s = min(arrived_s - batch["t"][-1] for arrived_s, batch in streams)
+    samples = [
+        as_events(acc, gyro, Rotation.from_quat([*xyz, w])) | {"ms": 1000 * (origin_s + t)}
+        for arrived_s, batch in streams
+        if arrived_s < 60
+        for t, acc, gyro, (w, *xyz) in zip(batch["t"], batch["acc"], batch["gyro"], batch["quat"], strict=True)
+    ]
+    phone.join()
+    phone.page.evaluate("text => { window.samples = JSON.parse(text) }", json.dumps(samples))
+    with pole.service("tracker") as tracker, pole.service("bridge") as bridge:
+        phone.page.evaluate("startMs => probe.play(samples, startMs)", 1000 * time.time())
+        for _, topic, payload in paced(messages):
+            if topic.endswith("/tracks"):
+                tracker.client.publish(pole.topic("tracks"), payload)
+            elif topic.endswith(f"/ftm/{walker}"):  # which a browser lacks, but which makes the match quick and sure
+                bridge.client.publish(pole.topic(f"ftm/{phone.device}"), json.dumps(json.loads(payload) | {"t": None}))
+            if phone.spy.seen(f"alert/{phone.device}"):
+                break
+    expect(phone.cards.locator("p")).to_have_text("Look up")
+    expect(phone.cards.locator("h2")).to_have_text(f"Caution · {MARKUP}")
+    assert phone.alarms() == 1 and phone.page.evaluate("probe.vibrations") > 0
+    assert pole.daemon.dropped("invalid", "malformed") == 0
+
+
+def test_it_asks_first_and_stops_on_leaving(pole, phone, camera):
+    page, sockets = phone.page, []
+    page.on("websocket", lambda socket: sockets.append(socket))
+    phone.open()
+    page.evaluate("probe.hold", as_events(ACC, GYRO, POSE))
+    expect(page.get_by_text("What you share")).to_be_visible()
+    page.wait_for_timeout(500)
+    assert not sockets and phone.password not in page.url
+
+    page.get_by_role("button", name="Agree and join").click()
+    expect(phone.state).to_have_text("Connected")
+    page.evaluate("probe.locks[0].release()")  # as when the page is hidden
+    eventually(lambda: page.evaluate("probe.locks.map(lock => lock.released)") == [True, False])
+    assert " s ago " in vitag("why", phone.device, "--config", pole.config_path).stdout
+
+    page.get_by_role("button", name="Leave").click()
+    expect(page.locator("#end-text")).to_contain_text("has been told to forget it")
+    page.wait_for_timeout(500)
+    assert [each.topic for each in phone.spy.heard if each.device == phone.device][-1] == f"leave/{phone.device}"
+    assert sockets[0].is_closed() and len(sockets) == 1 and page.evaluate("probe.locks.every(lock => lock.released)")
+    page.reload()
+    expect(page.locator("#end-title")).to_have_text("Scan your code to join")
+
+
+def test_chromiums_own_sensor_events_arrive_in_androids_axes_and_units(phone, camera):
+    devtools = phone.page.context.new_cdp_session(phone.page)
+    phone.open()
+    vectors = {"accelerometer": ACC, "linear-acceleration": [0.5, 0, 0], "gyroscope": GYRO}
+    poses = {"absolute-orientation": POSE, "relative-orientation": Rotation.from_euler("z", 1) * POSE}
+    readings = {name: {"xyz": dict(zip("xyz", each, strict=True))} for name, each in vectors.items()}
+    readings |= {name: {"quaternion": dict(zip("xyzw", each.as_quat(), strict=True))} for name, each in poses.items()}
+    for name, reading in readings.items():
+        devtools.send("Emulation.setSensorOverrideEnabled", {"enabled": True, "type": name})
+        devtools.send("Emulation.setSensorOverrideReadings", {"type": name, "reading": reading})
+    phone.page.get_by_role("button", name="Agree and join").click()
+    expect(phone.state).to_have_text("Connected")
+    assert_is_the_sample(eventually(lambda: phone.batches()[1:])[-1])
+
+
+@pytest.mark.parametrize(("safari", "compass"), [(True, True), (True, False), (False, False)])
+def test_signs_and_north_are_put_right_from_the_first_batch(phone, safari, compass):
+    phone.join(as_events(ACC, GYRO, POSE, safari, compass))
+    assert_is_the_sample(eventually(phone.batches)[0], compass)
+
+
+def test_each_alert_is_shown_once_and_only_while_it_holds(phone, camera):
+    phone.join(as_events(ACC, GYRO, POSE))
+    expect(phone.state).to_have_text("Connected")
+    texts = phone.cards.locator("p")
+    phone.alert("late", for_s=-0.1)
+    phone.alert("one")
+    phone.alert("one")
+    phone.alert("long", text=(long := MARKUP * 12), severity="moderate")
+    expect(texts).to_have_text(["one", long])
+    assert phone.alarms() == 2
+
+    phone.cards.last.get_by_role("button").click()
+    phone.alert("long", text=long)
+    phone.alert("over", cancels="one", severity="minor", for_s=4)
+    expect(texts).to_have_text(["over"])
+    expect(texts).to_have_count(0)
+    assert phone.alarms() == 2
+
+
+def test_an_alert_that_expired_while_the_phone_slept_is_not_shown(phone):
+    phone.join(as_events(ACC, GYRO, POSE))
+    phone.alert("shown", for_s=100)
+    expect(phone.cards).to_have_count(1)
+    expires_t = phone.batches()[-1]["t"][-1] + 100
+    phone.page.evaluate("const now = Date.now; Date.now = () => now() + 200_000")  # performance.now() stands still
+    phone.alert("in the post", expires_t=expires_t)
+    phone.alert("fresh", for_s=900)
+    expect(phone.cards.locator("p")).to_have_text(["fresh"])
+
+
+def test_it_says_not_protected_whenever_its_stream_does_not_get_through(pole, page, camera):
+    def expect_trouble(reason):
+        expect(page.locator("#reason")).to_contain_text(reason)
+        expect(phone.state).to_have_text("Not protected")
+
+    phone, sample = Phone(pole, page, spy=None), as_events(ACC, GYRO, POSE)
+    phone.join(sample)
+    expect(phone.state).to_have_text("Connected")
+    page.evaluate("probe.tones = []; probe.stall()")
+    expect_trouble("motion sensors have stopped")
+    assert page.evaluate("probe.tones")
+    page.evaluate("probe.hold", sample)
+    expect(phone.state).to_have_text("Connected")
+
+    camera.clear()
+    expect_trouble("The pole is not watching")
+    camera.set()
+    expect(phone.state).to_have_text("Connected")
+
+    pole.broker.process.send_signal(signal.SIGSTOP)
+    expect_trouble(re.compile("not answering|is lost"))
+    pole.daemon.stop(signal.SIGKILL)
+    pole.broker.restart()
+    expect_trouble("The pole is not running")
+    pole.daemon.start()
+    expect(phone.state).to_have_text("Connected")
+
+    assert vitag("revoke", phone.device, "--config", pole.config_path).returncode == 0
+    expect(page.get_by_role("heading", name="Not protected")).to_be_visible()
+
+
+def test_a_wrong_password_a_cut_link_and_a_refused_permission_each_say_so(phone):
+    page = phone.page
+    phone.open(password="wrong")
+    page.get_by_role("button", name="Agree and join").click()
+    expect(page.locator("#end-text")).to_contain_text("does not accept this link")
+    phone.open(pole="a/#")
+    expect(page.locator("#end-title")).to_have_text("Scan your code to join")
+    phone.open()
+    expect(page.locator("#consent")).to_be_visible()
+    page.reload()
+    page.evaluate("DeviceMotionEvent.requestPermission = async () => 'denied'")
+    page.get_by_role("button", name="Agree and join").click()
+    expect(page.locator("#end-title")).to_have_text("Motion is not allowed")
+
+
+def test_the_server_has_the_phone_page_and_nothing_else(pole):
+    context = ssl.create_default_context(cafile=pole.folder / "tls/web.crt")
+    for path, status in {"/": 200, "/mqtt.js": 200, "/timeline": 404, "/map.js": 404, "/../server.py": 404}.items():
+        with closing(HTTPSConnection("127.0.0.1", pole.settings["page_port"], timeout=60, context=context)) as client:
+            client.request("GET", path)
+            assert client.getresponse().status == status
+
+
+@pytest.mark.parametrize(("key", "cause"), [("pole.key", "not a certificate and its key"), ("absent", "No such file")])
+def test_a_wrong_key_is_refused_in_one_line(pole, key, cause):
+    result = vitag("phone-page", "--cert", pole.folder / "tls/web.crt", "--key", pole.folder / "tls" / key)
+    assert result.returncode == 1 and cause in result.stderr and result.stderr.count("\n") == 1

@@ -1,0 +1,1 @@
+"""Off the pole: the simulator, training, evaluation, the benchmark and the demo."""

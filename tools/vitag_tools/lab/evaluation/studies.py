@@ -1,0 +1,76 @@
+"""Runs the named studies on each source of scenes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+
+from rich.progress import Progress
+
+from vitag_engines.errors import UserError
+from vitag_tools.lab.evaluation import scenes
+from vitag_tools.lab.evaluation.comparison import Comparison
+from vitag_tools.lab.evaluation.matcher import NO_FTM, Core, Matcher, play, score
+from vitag_tools.lab.evaluation.plan import SIMULATED, Plan, Study, System
+from vitag_tools.lab.evaluation.results import Findings, Result
+from vitag_tools.lab.evaluation.scenes import Scene
+
+
+class Studies:
+    def __init__(self, plan: Plan, systems: list[System], progress: Progress) -> None:
+        self._plan, self._systems, self._progress = plan, systems, progress
+        self._matcher = Matcher(plan.model)
+
+    def on_simulated(self, study: Study) -> Iterator[Findings]:
+        return self.on(
+            study, SIMULATED, scenes.simulated_poles(self._plan) if study is Study.SAME_POLE else self._kinds
+        )
+
+    def on(self, study: Study, source: str, material: list[Scene]) -> Iterator[Findings]:
+        """One system's findings at a time, so that each can be saved as soon as it is ready."""
+        if study in (Study.SAME_POLE, Study.UNSEEN_POLE):
+            comparison = Comparison(self.folds(study, material), self._plan, self._matcher, study is Study.SAME_POLE)
+            for system in self._progress.track(self._systems, description=f"{study.value}, {source}"):
+                yield Findings(1, source, study, system, comparison.method(system), list(comparison.run(system)))
+            return
+        run = self._examine if study is Study.MATCHER else self._ablate
+        tracked = self._progress.track(material, description=f"{study.value}, {source}")
+        results = [result for scene in tracked for result in run(scene)]
+        method = self._matcher.method if study is Study.MATCHER else self._ablations[0]
+        yield Findings(1, source, study, System.MATCHER, method, results)
+
+    def folds(self, study: Study, material: list[Scene]) -> list[scenes.Fold]:
+        if study is Study.SAME_POLE:
+            folds, lack = scenes.leave_sequences_out(material, self._plan.folds), "no two are from the same pole"
+        else:
+            folds, lack = scenes.leave_poles_out(material, self._plan.folds), "all are from one pole"
+        if not folds:
+            other = Study.UNSEEN_POLE if study is Study.SAME_POLE else Study.SAME_POLE
+            raise UserError(
+                f"{study.value}: nothing is left to train on, as {lack}. Run {other.value} on these scenes."
+            )
+        return folds
+
+    def _examine(self, scene: Scene) -> list[Result]:
+        deaf = play(scenes.without_ftm(scene), self._matcher.core)
+        return [*self._matcher.examine(scene), score(scene, NO_FTM, deaf)]
+
+    def _ablate(self, scene: Scene) -> list[Result]:
+        return list(self._matcher.ablate(scene, self._ablations[1]))
+
+    @cached_property
+    def _kinds(self) -> list[Scene]:
+        return scenes.simulated_kinds(self._plan)
+
+    @cached_property
+    def _ablations(self) -> tuple[str, dict[str, list[Core]]]:
+        from vitag_tools.lab.training.ablation import ABLATION_RECIPE, train_ablations  # needs torch
+
+        recipe = replace(
+            ABLATION_RECIPE,
+            scenes=self._plan.ablation_scenes or ABLATION_RECIPE.scenes,
+            evidence_steps=self._plan.ablation_steps or ABLATION_RECIPE.evidence_steps,
+        )
+        method = f"evidence networks of {recipe.evidence_steps} steps on {recipe.scenes} simulated scenes"
+        return method, train_ablations(recipe, self._progress)

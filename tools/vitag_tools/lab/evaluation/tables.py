@@ -1,0 +1,171 @@
+"""The tables that each study's findings make."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+
+from msgspec import Struct
+
+from vitag_tools.lab.evaluation.estimates import (
+    Estimate,
+    average_precision,
+    first_match_s,
+    group,
+    idp,
+    mean_of_trainings,
+    never_matched,
+    over_thresholds,
+    pooled,
+    recall_at,
+    share,
+    total,
+)
+from vitag_tools.lab.evaluation.matcher import DEFAULT, NO_FTM, P_BANDS
+from vitag_tools.lab.evaluation.plan import Study
+from vitag_tools.lab.evaluation.results import Findings, Result
+
+Cell = Estimate | str | float | None
+Columns = dict[str, Callable[[Sequence[Result]], Cell]]
+
+CHANCE, SILENCE = "Chance", "Matching nobody"
+EQUAL_PRECISION = 98
+PEOPLE_BANDS = {
+    "1 or 2": range(1, 3),
+    "3 or 4": range(3, 5),
+    "5 or 6": range(5, 7),
+    "7 to 9": range(7, 10),
+    "10 or more": range(10, 10_000),
+}
+SIDE_PATHS = ("Euclidean", "IMU only", "camera path")  # ViTag's other rows stand in the main table only
+
+MATCHES: Columns = {
+    "Precision": lambda results: pooled(results, "right", "claimed"),
+    "Recall": lambda results: pooled(results, "right", "holders"),
+}
+DELAYS: Columns = {"First match, s": first_match_s, "Never matched": never_matched}
+ALERTS: Columns = {
+    "Warned": lambda results: pooled(results, "warned", "visits"),
+    "Wrong alerts": lambda results: pooled(results, "wrong_alerts", "alerts"),
+    "Wrong / sent": lambda results: f"{total(results, 'wrong_alerts')} / {total(results, 'alerts')}",
+}
+WAITS: Columns = {
+    "Waits": lambda results: total(results, "waits"),
+    "Matched on the way in": lambda results: pooled(results, "waits_matched", "waits"),
+    "Then right": lambda results: pooled(results, "wait_frames_right", "wait_frames"),
+    "Then wrong": lambda results: pooled(results, "wait_frames_wrong", "wait_frames"),
+    "Right at the end": lambda results: pooled(results, "waits_kept", "waits_matched"),
+}
+
+
+class Table(Struct):
+    name: str  # within its study; the main table has none
+    title: str
+    header: list[str]
+    rows: list[list[Cell]]
+
+    def column(self, name: str) -> list[Cell]:
+        return [row[self.header.index(name)] for row in self.rows]
+
+    def markdown(self) -> str:
+        cells: list[Sequence[Cell]] = [self.header, ["---"] * len(self.header), *self.rows]
+        words = (("-" if cell is None else str(cell).replace("|", "\\|") for cell in row) for row in cells)
+        return "\n".join(f"| {' | '.join(row)} |" for row in words)
+
+
+def tables(systems: list[Findings]) -> Iterator[Table]:
+    results = [result for findings in systems for result in findings.results]
+    make = {Study.MATCHER: _matcher, Study.ABLATION: _ablation}.get(systems[0].study, _comparison)
+    return (table for table in make(results) if table.rows)
+
+
+def _table(name: str, title: str, corner: str, rows: dict[str, list[Result]], columns: Columns) -> Table:
+    cells = [[label, *(figure(results) for figure in columns.values())] for label, results in rows.items()]
+    return Table(name, title, [corner, *columns], cells)
+
+
+def _by_kind(results: list[Result]) -> dict[str, list[Result]]:
+    kinds = group(results, lambda result: result.kind)
+    return {"all": results} | (kinds if len(kinds) > 1 else {})
+
+
+def _by_row(results: list[Result]) -> dict[str, list[Result]]:
+    return group(results, lambda result: result.row)
+
+
+def _matcher(results: list[Result]) -> Iterator[Table]:
+    rows = _by_row([result for result in results if result.plain])
+    kinds = _by_kind(rows[DEFAULT])
+    yield _table("", "The default matcher", "Scenes", kinds, MATCHES | ALERTS | DELAYS)
+    yield _table("no-ftm", "With FTM removed", "Scenes", _by_kind(rows[NO_FTM]), MATCHES | ALERTS)
+    waited = {kind: each for kind, each in kinds.items() if total(each, "waits")}
+    yield _table("waits", "People who stand and wait", "Scenes", waited, WAITS)
+    thresholds = group((result for result in results if result.min_p), lambda result: str(result.min_p))
+    yield _table("thresholds", "Other thresholds", "min_p", thresholds, MATCHES | ALERTS)
+
+    bands: list[list[Cell]] = []
+    for band, (low, high) in enumerate(zip(P_BANDS, (*P_BANDS[1:], 1.0), strict=True)):
+        counts = [result.by_p.get(band, {}) for result in rows[DEFAULT]]
+        if said := share(counts, "p", "pairs"):
+            pairs = round(sum(each.get("pairs", 0) for each in counts))
+            bands.append([f"{low} to {high}", pairs, said.value, share(counts, "right", "pairs")])
+    yield Table("reliability", "The reliability of p", ["p", "Pairs", "Mean p", "Right"], bands)
+
+
+def _ablation(results: list[Result]) -> Iterator[Table]:
+    rows = _by_row(results)
+    means = {row: mean_of_trainings(each) for row, each in rows.items()}
+    yield _table("", "The matcher with one part taken out", "Variant", means, MATCHES | ALERTS | DELAYS)
+    full, recall = next(iter(rows.values())), recall_at(EQUAL_PRECISION)
+    columns: Columns = {
+        "Trainings": lambda each: len({result.training for result in each}),
+        f"Recall at {EQUAL_PRECISION}% precision": lambda each: over_thresholds(recall, each),
+        "Less that of `full`": lambda each: None if each is full else over_thresholds(recall, each, full),
+        "Average precision": lambda each: over_thresholds(average_precision, each),
+        "Less `full`'s": lambda each: None if each is full else over_thresholds(average_precision, each, full),
+    }
+    yield _table("equal", "The same variants, whatever the threshold", "Variant", rows, columns)
+
+
+def _comparison(results: list[Result]) -> Iterator[Table]:
+    rows = _by_row([result for result in results if result.plain])
+    any_row = next(iter(rows.values()))
+    columns: Columns = {"IDP": idp, **MATCHES, **DELAYS}
+    main = _table("", "Every system", "System", rows, columns)
+    floors = [(CHANCE, any_row, "by_chance"), (SILENCE, any_row, "passers_by")]
+    main.rows += [[row, idp(each, right), *[None] * (len(columns) - 1)] for row, each, right in floors]
+    yield main
+
+    kinds = list(group(any_row, lambda result: result.kind))
+    scorings = [*((row, each, "rows_right") for row, each in rows.items()), *floors]
+    cells: list[list[Cell]] = [
+        [row, *(idp([result for result in each if result.kind == kind], right) for kind in kinds)]
+        for row, each, right in scorings
+    ]
+    yield Table("kinds", "IDP by the kind of place", ["System", *kinds], cells)
+
+    cells = [
+        [row, *(_idp_among(each, people, right) for people in PEOPLE_BANDS.values())]
+        for row, each, right in scorings
+        if not row.endswith(SIDE_PATHS)
+    ]
+    yield Table("people", "IDP by the number of people", ["System", *PEOPLE_BANDS], cells)
+
+    noisy = [result for result in results if result.imu_noise is not None and not result.row.endswith(SIDE_PATHS)]
+    levels = group(noisy, lambda result: f"{result.imu_noise:.0%}")
+    cells = [[row, *(idp(_by_row(each)[row]) for each in levels.values())] for row in _by_row(noisy)]
+    yield Table("noise", "IDP under IMU noise", ["System", *levels], cells)
+    cells = [[row, *(MATCHES["Precision"](_by_row(each)[row]) for each in levels.values())] for row in _by_row(noisy)]
+    yield Table("noise-precision", "Precision under IMU noise", ["System", *levels], cells)
+
+    cells = [
+        [result.row, result.scene, float(f"{result.validation_loss:.3g}"), idp([result])]
+        for result in results
+        if result.validation_loss is not None and not result.row.endswith(SIDE_PATHS)
+    ]
+    yield Table("learning", "Validation loss against IDP", ["System", "Scene", "Validation loss", "IDP"], cells)
+
+
+def _idp_among(results: list[Result], people: range, right: str) -> Estimate | None:
+    scenes = [[counts for count, counts in result.by_people.items() if count in people] for result in results]
+    sums = [{name: sum(counts.get(name, 0) for counts in scene) for name in (right, "rows")} for scene in scenes]
+    return share(sums, right, "rows")

@@ -1,0 +1,79 @@
+"""Scores what a pole published against a scene's labels. `docs/accuracy.md` defines the figures."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+
+import numpy as np
+import shapely
+
+from vitag_edge.protocol import Matches, parse_topic
+from vitag_tools.replay.driver import Published
+from vitag_tools.replay.labels import Truth
+
+LATE_S = 0.25  # a match that comes later than this after its frame is of no use
+EARLY_S, IN_TIME_S = 10.0, 1.0  # an alert warns of a visit if it comes this long before or after the entry
+SHORTEST_VISIT_S = 1.0
+NEAR_M, NEAR_S = 1.0, 1.5  # an alert is right if its phone was this near the zone this recently
+REPEAT_S = 9.75
+
+
+def tally(truth: Truth, published: Iterable[Published]) -> Counter[str]:
+    """Counts that can be summed over scenes, for `figures`. Alerts are judged against the first zone."""
+    answers: dict[float, tuple[float, Matches]] = {}
+    alerts: dict[str, list[float]] = defaultdict(list)
+    for at_s, message in published:
+        topic = parse_topic(message.topic)
+        if topic.kind == "matches":
+            answers[round(message.payload.t, 3)] = at_s, message.payload
+        elif topic.kind == "alert":
+            alerts[topic.device].append(at_s)
+
+    counts: Counter[str] = Counter()
+    for frame in truth["frames"]:
+        at_s, answer = answers.get(round(frame["t"], 3), (0.0, Matches(0, [])))
+        counts["claimed"] += len(answer.matches)
+        counts["holders"] += sum(owner is not None for owner in frame["owners"].values())
+        if at_s - frame["arrived"] <= LATE_S:
+            counts["right"] += sum(frame["owners"].get(str(match.track)) == match.device for match in answer.matches)
+    if truth["zones"]:
+        counts.update(_tally_alerts(truth, alerts))
+    return counts
+
+
+def _tally_alerts(truth: Truth, alerts: dict[str, list[float]]) -> Counter[str]:
+    zone = shapely.Polygon(truth["zones"][0]["polygon"])
+    trails = defaultdict(list)
+    for frame in truth["frames"]:
+        for device, place in frame["positions"].items():
+            trails[device].append((frame["arrived"], *place))
+    counts: Counter[str] = Counter()
+    for device in trails.keys() | alerts.keys():
+        trail, sent_s = np.array(trails[device]).reshape(-1, 3), np.array(alerts.get(device, []))
+        times_s, away_m = trail[:, 0], shapely.distance(zone, shapely.points(trail[:, 1:]))
+        ago_s = sent_s[:, None] - times_s
+        near = ((ago_s >= -0.01) & (ago_s <= NEAR_S) & (away_m <= NEAR_M)).any(axis=1)
+        counts["alerts"] += len(sent_s)
+        counts["wrong_alerts"] += int((~near | (np.diff(sent_s, prepend=-np.inf) < REPEAT_S)).sum())
+        for first, after in np.flatnonzero(np.diff(away_m == 0, prepend=False, append=False)).reshape(-1, 2):
+            if times_s[after - 1] - times_s[first] >= SHORTEST_VISIT_S:
+                counts["visits"] += 1
+                counts["warned"] += bool(
+                    ((sent_s >= times_s[first] - EARLY_S) & (sent_s <= times_s[first] + IN_TIME_S)).any()
+                )
+    return counts
+
+
+def figures(counts: Counter[str]) -> dict[str, float]:
+    def percent(part: str, whole: str) -> float:
+        return round(100 * counts[part] / counts[whole], 1) if counts[whole] else 0.0
+
+    return {
+        "precision": percent("right", "claimed"),
+        "recall": percent("right", "holders"),
+        "warned": percent("warned", "visits"),
+        "alerts": counts["alerts"],
+        "wrong_alerts": counts["wrong_alerts"],
+        "wrong_share": percent("wrong_alerts", "alerts"),
+    }

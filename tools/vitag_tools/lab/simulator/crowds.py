@@ -1,0 +1,111 @@
+"""Who is about, for each kind of place."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import chain, repeat
+
+import numpy as np
+from numpy.random import Generator
+
+from vitag_edge.association.window import Vectors
+from vitag_engines.signature import Floats
+from vitag_tools.lab.simulator.noise import log_uniform
+from vitag_tools.lab.simulator.walks import beside, pass_by, roam, usual_speed_m_s, visit
+
+ZONE = [(-2.5, 5.0), (2.5, 5.0), (2.5, 9.0), (-2.5, 9.0)]
+
+
+@dataclass(frozen=True)
+class Walker:
+    walk: Vectors
+    has_phone: bool
+    streams_s: tuple[float, float] = (-np.inf, np.inf)  # when the phone is connected
+
+
+def _passers(rng: Generator, t: Floats, per_minute: float, phone_share: float, unseen_share: float) -> Iterator[Walker]:
+    # Along a street most people share an axis, on both sides of the pole, and that makes them hard to tell apart.
+    axis_rad, along_share, pace_m_s = rng.uniform(0, np.pi), rng.choice([0, 0.5, 0.9]), usual_speed_m_s(rng)
+    for _ in range(max(1, round(per_minute * (t[-1] - t[0]) / 60))):
+        at_s, has_phone = rng.uniform(t[0], t[-1]), rng.random() < phone_share
+        place = complex(rng.normal(0, 3), rng.uniform(3, 13))
+        if has_phone and rng.random() < unseen_share:
+            place = -place
+        course_rad = rng.uniform(0, 2 * np.pi)
+        if rng.random() < along_share:
+            course_rad = axis_rad + np.pi * rng.integers(2) + rng.normal(0, 0.08)
+        speed_m_s = float(np.clip(rng.normal(pace_m_s, 0.15), 0.55, 1.9))
+        walk = pass_by(rng, t, place, at_s, course_rad, speed_m_s)
+        streams_s = at_s - rng.uniform(8, 35), at_s + rng.uniform(10, 30)
+        yield Walker(walk, has_phone, streams_s)
+        if rng.random() < 0.13:
+            yield Walker(beside(rng, t, walk, rng.choice([-1, 1])), rng.random() < phone_share, streams_s)
+
+
+def _roamers(rng: Generator, t: Floats, count: int, phone_share: float, spread_m: float) -> Iterator[Walker]:
+    pace_m_s = rng.uniform(0.65, 1.35)
+    for _ in range(count):
+        size = complex(*rng.uniform(0.5, 1.3, 2)) * spread_m
+        centre = complex(rng.normal(0, spread_m / 4), rng.uniform(3, 6) + size.imag / 2 + rng.uniform(0, spread_m / 2))
+        yield Walker(roam(rng, t, centre, size, pace_m_s * rng.uniform(0.8, 1.2)), rng.random() < phone_share)
+
+
+def street(rng: Generator, t: Floats) -> list[Walker]:
+    """People pass once, some behind the camera and some abreast."""
+    return list(_passers(rng, t, log_uniform(rng, 10, 28), rng.uniform(0.25, 0.7), rng.uniform(0.1, 0.4)))
+
+
+def room(rng: Generator, t: Floats) -> list[Walker]:
+    """Everyone has a phone and keeps turning."""
+    return list(_roamers(rng, t, int(rng.integers(3, 8)), 1.0, rng.uniform(4, 7)))
+
+
+def plaza(rng: Generator, t: Floats) -> list[Walker]:
+    """A few linger while others pass."""
+    return [*_roamers(rng, t, int(rng.integers(2, 6)), 0.7, rng.uniform(5, 10)), *_passers(rng, t, 7, 0.4, 0.25)]
+
+
+def crowd(rng: Generator, t: Floats) -> list[Walker]:
+    return [*_roamers(rng, t, int(rng.integers(5, 11)), 0.5, rng.uniform(5, 10)), *_passers(rng, t, 18, 0.35, 0.25)]
+
+
+def crossing(rng: Generator, t: Floats) -> list[Walker]:
+    """Groups walk up to the kerbs on two sides of the zone, wait up to a minute, and set off together."""
+    walkers = list(_passers(rng, t, 4, 0.4, 0.4))
+    across = rng.choice([1, 1j])  # the way that people cross
+    kerb_m = 4.0 if across == 1 else 3.4
+    green_s = t[0] + 15 + rng.uniform(15, min(60, max(15, t[-1] - t[0] - 30)))
+    while green_s < t[-1] or len(walkers) < 4:
+        red_s = green_s - 60
+        taken: list[complex] = []
+        for _ in range(rng.integers(3, 6)):  # groups
+            side, along = across * rng.choice([-1, 1]), across * 1j * rng.choice([-1, 1])
+            spot = 7j + side * (kerb_m + rng.uniform(0, 1.2)) + along * rng.uniform(-1.8, 1.8)
+            for _ in range(8):  # groups keep a little apart, further back if need be
+                if any(abs(spot - other) < 1.3 for other in taken):
+                    spot += along * rng.normal(0, 0.8) + side * 0.2
+            origin = spot + 16 * (along + side * rng.uniform(0, 0.8))
+            speed_m_s, arrive_s = usual_speed_m_s(rng), rng.uniform(max(red_s, t[0] + 12), green_s)
+            start_s = arrive_s - abs(spot - origin) / speed_m_s
+            onward = side * -rng.uniform(0.2, 1) + along * rng.uniform(-1, 1)
+            for member in range(rng.choice([1, 2, 3], p=[0.5, 0.35, 0.15])):
+                apart = member * 0.75 * np.exp(1j * np.angle(along + side * rng.uniform(0, 1.5)))
+                taken.append(spot + apart)
+                far_kerb = spot + apart - side * (2 * kerb_m + 1) + along * rng.normal(0, 0.5)
+                stops = [(origin + apart, start_s), (spot + apart, green_s + rng.uniform(0, 1.2)), (far_kerb, 0.0)]
+                route = chain(stops, repeat((far_kerb + 1000 * onward, 0.0)))
+                walk = visit(rng, t, origin + apart, route, speed_m_s * rng.normal(1, 0.03))
+                walkers.append(Walker(walk, rng.random() < 0.55, (start_s, green_s + 25)))
+        green_s += rng.uniform(60, 80)
+    return walkers
+
+
+CROWDS: dict[str, Callable[[Generator, Floats], list[Walker]]] = {
+    "street": street,
+    "room": room,
+    "plaza": plaza,
+    "crowd": crowd,
+    "crossing": crossing,
+    "uncalibrated": plaza,
+}

@@ -1,0 +1,161 @@
+"""Puts a pole, a crowd, their phones and a network together into a labelled recording."""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import msgspec
+import numpy as np
+from numpy.random import Generator
+
+from vitag_edge.protocol import Frame, Range, Topic
+from vitag_edge.site import PHONE_HEIGHT_M, Lens, Mount, Site, Zone
+from vitag_edge.storage.recording import Recorded
+from vitag_engines.signature import Floats
+from vitag_tools.lab.simulator.camera import film
+from vitag_tools.lab.simulator.crowds import CROWDS, ZONE, Walker
+from vitag_tools.lab.simulator.imu import feel
+from vitag_tools.lab.simulator.noise import log_uniform, moments
+from vitag_tools.lab.simulator.ranging import range_errors_m, reported_std_m
+from vitag_tools.replay.labels import Labelled, TruthFrame
+
+KINDS = tuple(CROWDS)
+POLE = "sim"
+ZED_2 = Lens(1280, 720, 528.4, 527.9, 638.9, 359.3)
+START_S = 1000.0  # the pole's clock when a scene begins
+LEAD_S = 10.0  # people are already under way by then
+EARSHOT_M = 35.0
+
+
+@dataclass(frozen=True)
+class Pole:
+    """The truth about a pole, which its `site` only approximates."""
+
+    height_m: float
+    pitch_deg: float
+    heading_deg: float
+    ftm_offset_m: float
+    roughness: float  # of the radio channel
+    site: Site
+
+
+@dataclass(frozen=True)
+class Sensors:
+    """The share of phones that lack each sensor, and the camera's rate."""
+
+    no_ftm: float = 0.0
+    no_quat: float = 0.15
+    no_compass: float = 0.05
+    fps: float = 10.0
+
+
+def draw_pole(seed: int, calibrated: bool = True) -> Pole:
+    rng = np.random.default_rng([seed, 1])
+    height_m, heading_deg, offset_m = rng.uniform(2.4, 4.5), rng.uniform(0, 360), rng.normal(-0.6, 0.7)
+    pitch_deg = float(np.degrees(np.arctan(height_m / rng.uniform(7.5, 14))))
+    mount = Mount(round(height_m + rng.normal(0, 0.05), 2), round(pitch_deg + rng.normal(0, 0.6), 1))
+    site = Site(mount, ZED_2, zones=[Zone("crossing", ZONE)])
+    heading_error_deg, offset_error_m = rng.normal(0, 6), rng.normal(0, 0.25)
+    if calibrated:
+        mount.heading_deg = round((heading_deg + heading_error_deg) % 360, 1)
+        site.ftm_offset_m = round(offset_m + offset_error_m, 2)
+    return Pole(height_m, pitch_deg, heading_deg, offset_m, log_uniform(rng, 0.6, 1.35), site)
+
+
+def simulate(
+    kind: str, seed: int, duration_s: float = 120.0, pole: Pole | None = None, sensors: Sensors | None = None
+) -> Labelled:
+    """The same arguments give the same scene. Pass one `pole` to get several scenes from the same place."""
+    rng = np.random.default_rng([seed, zlib.crc32(kind.encode())])
+    t = np.arange(-LEAD_S, duration_s + 1, 0.1)
+    pole = pole or draw_pole(int(rng.integers(2**31)), calibrated=kind != "uncalibrated")
+    return record(rng, t, CROWDS[kind](rng, t), duration_s, pole, sensors or Sensors())
+
+
+def record(
+    rng: Generator, t: Floats, walkers: list[Walker], duration_s: float, pole: Pole, sensors: Sensors
+) -> Labelled:
+    """What the pole would receive from 0 to `duration_s`, of walks that are given at the times `t`."""
+    statures_m = np.where(rng.random(len(walkers)) < 0.04, 1.25, 1.71) + rng.normal(0, 0.08, len(walkers))
+    names = rng.permutation(max(90, len(walkers))) + 10
+    devices: dict[int, str] = {}
+    streams_s: dict[int, tuple[float, float]] = {}
+    messages = [Recorded(START_S, str(Topic(POLE, "site")), msgspec.json.encode(pole.site))]
+    for index, walker in enumerate(walkers):
+        near_s = t[np.abs(walker.walk) < EARSHOT_M]
+        start_s = max(0.0, walker.streams_s[0], near_s.min(initial=np.inf))
+        end_s = min(duration_s, walker.streams_s[1], near_s.max(initial=-np.inf))
+        if walker.has_phone and end_s - start_s > 3:
+            devices[index], streams_s[index] = f"phone-{names[index]}", (start_s, end_s)
+            messages += _stream(rng, t, walker, statures_m[index], devices[index], streams_s[index], pole, sensors)
+
+    frames_s = np.arange(0.1, duration_s, 1 / sensors.fps)
+    frames_s += rng.uniform(-0.004, 0.004, len(frames_s))
+    places = np.column_stack([np.interp(frames_s, t, walker.walk) for walker in walkers])
+    arrivals_s = START_S + frames_s + rng.uniform(0.02, 0.1) + rng.uniform(0, 0.03, len(frames_s))
+    stamps = (frames_s + rng.uniform(0, 1e5)).round(3).tolist()
+    shots = film(
+        rng, frames_s, places, statures_m, pole.site.camera or ZED_2, pole.height_m, np.radians(pole.pitch_deg)
+    )
+    frames: list[TruthFrame] = []
+    for now_s, stamp, arrived_s, here, shot in zip(frames_s, stamps, arrivals_s.tolist(), places, shots, strict=True):
+        live = {index: devices[index] for index, (start_s, end_s) in streams_s.items() if start_s <= now_s <= end_s}
+        payload = msgspec.json.encode(Frame(stamp, list(shot.values())))
+        messages.append(Recorded(arrived_s, str(Topic(POLE, "tracks")), payload))
+        owners = {str(detection.track): live.get(index) for index, detection in shot.items()}
+        positions = {name: [round(float(here[i].real), 2), round(float(here[i].imag), 2)] for i, name in live.items()}
+        frames.append({"t": stamp, "arrived": arrived_s, "owners": owners, "positions": positions})
+    return Labelled(sorted(messages), {"version": 1, "zones": msgspec.to_builtins(pole.site.zones), "frames": frames})
+
+
+def _stream(
+    rng: Generator,
+    walk_t: Floats,
+    walker: Walker,
+    stature_m: float,
+    device: str,
+    span_s: tuple[float, float],
+    pole: Pole,
+    sensors: Sensors,
+) -> Iterator[Recorded]:
+    rate_hz = rng.choice([50, 25], p=[0.9, 0.1])
+    t = np.arange(*span_s, 1 / rate_hz)
+    origin_s, drift = rng.uniform(0, 1e5), rng.normal(1, 3e-5)
+    latency_s, stalls_s = rng.uniform(0.005, 0.04), moments(rng, t, log_uniform(rng, 5, 100))
+
+    def arrivals_s(sent_s: Floats) -> list[float]:
+        arrived_s = sent_s + latency_s + rng.exponential(0.02, len(sent_s))
+        for stall_s in stalls_s:
+            arrived_s[(arrived_s > stall_s) & (arrived_s < stall_s + 0.6)] = stall_s + 0.6
+        # TCP keeps the order.
+        return (START_S + np.maximum.accumulate(arrived_s) + 1e-6 * np.arange(len(sent_s))).tolist()
+
+    imu = feel(rng, t, walk_t, walker.walk, np.radians(pole.heading_deg), stature_m)
+    columns = {"t": origin_s + drift * t, **imu._asdict()}
+    lacking = rng.random()
+    if lacking < sensors.no_quat + sensors.no_compass:
+        del columns["quat"]
+    if lacking < sensors.no_compass:
+        del columns["mag"]
+    rounded = {name: column.round(3).tolist() for name, column in columns.items()}
+    size = round(rate_hz * rng.choice([0.1, 0.2, 0.4], p=[0.08, 0.84, 0.08]))
+    for batch, arrived_s in enumerate(arrivals_s(t[size - 1 :: size])):
+        if rng.random() > 0.01:
+            payload = {name: column[batch * size : (batch + 1) * size] for name, column in rounded.items()}
+            yield Recorded(arrived_s, str(Topic(POLE, "imu", device)), msgspec.json.encode(payload))
+
+    if rng.random() < sensors.no_ftm:
+        return
+    t = np.arange(span_s[0] + 0.3, span_s[1], 1 / rng.choice([1, 2, 3, 5], p=[0.05, 0.1, 0.75, 0.1]))
+    travelled_m = np.interp(t, walk_t, np.cumsum(np.abs(np.gradient(walker.walk))))
+    errors_m = range_errors_m(rng, t, travelled_m, pole.roughness * np.exp(rng.normal(0, 0.12)))
+    ap = pole.site.ap
+    ground_m = np.abs(np.interp(t, walk_t, walker.walk) - (complex(ap.x_m, ap.y_m) if ap else 0))
+    ranges_m = np.hypot(ground_m, (ap.height_m if ap else pole.height_m) - PHONE_HEIGHT_M) + errors_m
+    ranges_m += pole.ftm_offset_m + 0.3 * rng.standard_t(6)
+    rows = np.column_stack([ranges_m, origin_s + drift * t, reported_std_m(rng, errors_m)]).round(3).tolist()
+    for row, arrived_s in zip(rows, arrivals_s(t + 0.03), strict=True):
+        if rng.random() > 0.05:
+            yield Recorded(arrived_s, str(Topic(POLE, "ftm", device)), msgspec.json.encode(Range(*row)))

@@ -1,0 +1,1 @@
+"""The commands that are run on a pole or at the centre."""

@@ -1,0 +1,46 @@
+"""List every pole on a central broker: its state and the reasons for it, its version and its config's hash."""
+
+from __future__ import annotations
+
+from collections import Counter
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+import typer
+
+from vitag_engines.errors import UserError
+from vitag_tools.ops.connection import Target, check_id, with_target
+from vitag_tools.ops.fleet import Pole, list_poles
+from vitag_tools.ops.retained import read_retained
+from vitag_tools.ops.subscriber import printable
+
+
+@with_target
+def command(
+    target: Target,
+    expect: Annotated[Path | None, typer.Option(help="Pole ids, one a line. Those unheard of are `missing`.")] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print a JSON list.")] = False,
+) -> None:
+    lines = expect.read_text("utf-8-sig", "replace").splitlines() if expect else []
+    expected = [check_id(str(expect), name) for line in lines if (name := line.partition("#")[0].strip())]
+    poles = list_poles(read_retained(target.mqtt, "vitag/v1/+/status", "vitag/v1/+/link"), expected)
+    if not poles:
+        raise UserError("no pole has reported to this broker. Check its address, and that this login may read status.")
+    if as_json:
+        print(msgspec.json.encode(poles).decode())
+    else:
+        _print_table(poles)
+    raise typer.Exit(0 if all(pole.state == "online" for pole in poles) else 1)
+
+
+def _print_table(poles: list[Pole]) -> None:
+    rows = [["POLE", "STATE", "VERSION", "CONFIG", "BACKEND", "REASONS"]]
+    for pole in poles:
+        state = pole.state + (" (shadow)" if pole.shadow else "")
+        cells = (pole.pole, state, pole.version, pole.config_hash, pole.backend, "; ".join(pole.reasons))
+        rows.append(list(map(printable, cells)))
+    widths = [min(max(map(len, column)), 64) for column in zip(*rows, strict=True)]
+    for row in rows:
+        print("  ".join(map(str.ljust, row, widths)).rstrip())
+    print(", ".join(f"{count} {state}" for state, count in Counter(pole.state for pole in poles).items()))

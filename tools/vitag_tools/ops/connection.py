@@ -1,0 +1,178 @@
+"""How a command reaches a broker: the options that say where, and a connection that fails in one clear line."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import queue
+import re
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+import msgspec
+from paho.mqtt.client import MQTTMessage
+from paho.mqtt.reasoncodes import ReasonCode
+from typer import Option
+
+from vitag_edge.config import Mqtt, explain, load_config
+from vitag_edge.mqtt.client import explain_failure, make_client
+from vitag_edge.protocol import ID_PATTERN, Refused, Topic, decode
+from vitag_engines.errors import UserError
+
+INSTALLED_CONFIG = Path("/etc/vitag/config.toml")
+PATIENCE_S = 10.0
+
+Answer = TypeVar("Answer")
+
+
+def check_id(what: str, text: str) -> str:
+    if not re.fullmatch(ID_PATTERN, text):
+        raise UserError(f"{what}: {text!r} is not an id. Use 1 to 64 letters, digits, dots, dashes or underscores.")
+    return text
+
+
+@dataclass(frozen=True)
+class Target:
+    mqtt: Mqtt
+    pole: str | None = None
+
+    def topic(self, kind: str, device: str = "") -> str:
+        if self.pole is None:
+            raise UserError("no pole is named. Give --pole, or --config.")
+        return str(Topic(self.pole, kind, device))
+
+
+def _option(text: str) -> Any:
+    return Option(help=text, rich_help_panel="Broker", show_default=False)
+
+
+def find_target(
+    config: Annotated[Path | None, _option("Take all these from a pole's config. On a pole: its own.")] = None,
+    pole: Annotated[str | None, _option("The pole's id.")] = None,
+    host: Annotated[str | None, _option("127.0.0.1 unless given.")] = None,
+    port: Annotated[int | None, _option("1883 unless given.")] = None,
+    username: Annotated[str | None, _option("The login.")] = None,
+    password_file: Annotated[str | None, _option("A file that holds the password.")] = None,
+    ca_file: Annotated[str | None, _option("Use TLS, and trust this authority.")] = None,
+    cert_file: Annotated[str | None, _option("A client certificate.")] = None,
+    key_file: Annotated[str | None, _option("Its key.")] = None,
+) -> Target:
+    files = {"password_file": password_file, "ca_file": ca_file, "cert_file": cert_file, "key_file": key_file}
+    options = {"host": host, "port": port, "username": username, **files}
+    given = {key: value for key, value in options.items() if value is not None}
+    if config is None and not given and INSTALLED_CONFIG.parent.exists():
+        config = INSTALLED_CONFIG
+    if config:
+        loaded = load_config(config)
+        given, pole = msgspec.structs.asdict(loaded.mqtt) | given, pole or loaded.pole
+    try:
+        return Target(msgspec.convert(given, Mqtt), pole and check_id("--pole", pole))
+    except msgspec.ValidationError as error:
+        raise UserError(explain(error)) from error
+
+
+def with_target(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the options of `find_target` in place of its first parameter, which receives the `Target`."""
+    own = list(inspect.signature(command, eval_str=True).parameters.values())[1:]
+    shared = inspect.signature(find_target, eval_str=True).parameters
+
+    @functools.wraps(command)
+    def wrapper(**options: Any) -> None:
+        command(find_target(**{name: options.pop(name) for name in shared}), **options)
+
+    parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in (*own, *shared.values())]
+    wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    wrapper.__annotations__ = {each.name: each.annotation for each in parameters}
+    return wrapper
+
+
+class Connection:
+    """Connected and subscribed on entry. It reconnects by itself, and subscribes again."""
+
+    def __init__(self, settings: Mqtt, *filters: str) -> None:
+        self._settings, self._filters = settings, filters
+        self._where = f"{settings.host}:{settings.port}"
+        self._messages: queue.SimpleQueue[MQTTMessage] = queue.SimpleQueue()
+        self._greetings: queue.SimpleQueue[str | None] = queue.SimpleQueue()  # None once ready, else why not
+        self._receipts: queue.SimpleQueue[tuple[int, ReasonCode]] = queue.SimpleQueue()
+        self._confirming = False
+        self.client = client = make_client(settings)
+        client.reconnect_delay_set(1, 2)
+        client.on_connect, client.on_publish = self._on_connect, self._on_publish
+        client.on_subscribe = lambda client, _, mid, reasons, properties: self._greet("subscription", *reasons)
+        client.on_disconnect = lambda *_: self._greetings.put("the broker hung up. Check TLS and the certificate")
+        client.on_message = lambda client, _, message: self._messages.put(message)
+
+    def __enter__(self) -> Connection:
+        try:
+            self.client.connect(self._settings.host, self._settings.port, max(self._settings.keepalive_s, 5))
+        except (OSError, UnicodeError) as error:
+            raise UserError(f"{explain_failure(self._settings, error)}.") from error
+        self.client.loop_start()
+        try:
+            failure = self._greetings.get(timeout=PATIENCE_S)
+        except queue.Empty:
+            failure = "no answer. Check that this port speaks MQTT"
+        if failure:
+            self.__exit__()
+            raise UserError(f"{self._where}: {failure}.")
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.client.disconnect()
+        self.client.loop_stop()
+
+    def publish(self, topic: str, payload: bytes) -> None:
+        """Publish with QoS 1, and wait until the broker accepts it."""
+        self._confirming = True
+        sent = self.client.publish(topic, payload, qos=1)
+        try:
+            while (receipt := self._receipts.get(timeout=PATIENCE_S))[0] != sent.mid:
+                pass
+        except queue.Empty:
+            raise UserError(f"{self._where}: the broker did not acknowledge {topic}. Check that it runs.") from None
+        finally:
+            self._confirming = False
+        if receipt[1].is_failure:
+            raise UserError(f"{self._where}: {topic}: {receipt[1]}. Use a login that the ACL allows there.")
+
+    def messages(self, for_s: float | None = None) -> Iterator[MQTTMessage]:
+        """What arrives, for so long or for ever. Each message's `timestamp` is its arrival, on `time.monotonic`."""
+        deadline_s = None if for_s is None else time.monotonic() + for_s
+        while deadline_s is None or time.monotonic() < deadline_s or for_s == 0:
+            try:
+                yield self._messages.get(timeout=deadline_s and max(0.0, deadline_s - time.monotonic()))
+            except queue.Empty:
+                return
+
+    def _on_connect(self, client: Any, _: Any, flags: Any, reason: ReasonCode, properties: Any) -> None:
+        if self._filters and not reason.is_failure:
+            client.subscribe([(each, 1) for each in self._filters])
+        else:
+            self._greet("login", reason)
+
+    def _on_publish(self, client: Any, _: Any, mid: int, reason: ReasonCode, properties: Any) -> None:
+        if self._confirming:
+            self._receipts.put((mid, reason))
+
+    def _greet(self, what: str, *reasons: ReasonCode) -> None:
+        refusals = [f"{what} refused: {reason}. Check the credentials" for reason in reasons if reason.is_failure]
+        self._greetings.put(refusals[0] if refusals else None)
+
+
+def ask(
+    target: Target, kind: str, question: object, answer_kind: str, answer: type[Answer], ours: Callable[[Answer], bool]
+) -> Answer:
+    """Put a question to a pole, and wait for the answer to it: other operators' answers come on the same topic."""
+    with Connection(target.mqtt, target.topic(answer_kind)) as connection:
+        connection.publish(target.topic(kind), msgspec.json.encode(question))
+        for message in connection.messages(PATIENCE_S / 2):
+            try:
+                if not message.retain and ours(found := decode(bytes(message.payload), answer)):
+                    return found
+            except Refused:
+                continue
+    raise UserError(f"pole {target.pole} did not answer. Check its id and its status, and that this login may ask it.")

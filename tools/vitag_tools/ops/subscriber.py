@@ -1,0 +1,66 @@
+"""What every phone must do with an alert: show it once, and only while it is fresh."""
+
+from __future__ import annotations
+
+import unicodedata
+from collections import OrderedDict
+from typing import Literal, NamedTuple
+
+from vitag_edge.phones.clock import SenderClock
+from vitag_edge.phones.formats import ImuReader
+from vitag_edge.protocol import Alert, Refused, decode, parse_topic
+
+REMEMBERED_ALERTS = 4096
+REMEMBERED_PHONES = 1024
+
+Verdict = Literal["fresh", "duplicate", "late", "unchecked"]
+
+
+class Heard(NamedTuple):
+    device: str
+    alert: Alert
+    verdict: Verdict
+
+
+class Subscriber:
+    """An app compares `expires_t` with its own IMU clock. This is no phone, so it learns that clock from `imu/`."""
+
+    def __init__(self) -> None:
+        self._seen: OrderedDict[tuple[str, str], None] = OrderedDict()
+        self._readers: OrderedDict[str, ImuReader] = OrderedDict()
+        self._clocks: dict[str, SenderClock] = {}
+
+    def hear(self, topic: str, payload: bytes, arrived_s: float) -> Heard | None:
+        try:
+            parsed = parse_topic(topic)
+            if parsed.kind == "alert":
+                alert = decode(payload, Alert)
+                return Heard(parsed.device, alert, self._judge(parsed.device, alert, arrived_s))
+            if parsed.kind == "imu":
+                self._set_clock(parsed.device, payload, arrived_s)
+        except Refused:
+            pass
+        return None
+
+    def _set_clock(self, device: str, payload: bytes, arrived_s: float) -> None:
+        reader = self._readers.setdefault(device, ImuReader())
+        self._readers.move_to_end(device)
+        if len(self._readers) > REMEMBERED_PHONES:
+            self._clocks.pop(self._readers.popitem(last=False)[0], None)
+        if batch := reader.read(payload):
+            self._clocks.setdefault(device, SenderClock()).observe(max(batch.t), arrived_s)
+
+    def _judge(self, device: str, alert: Alert, now_s: float) -> Verdict:
+        if (alert.source, alert.id) in self._seen:  # the pair that CloudEvents makes unique
+            return "duplicate"
+        self._seen[alert.source, alert.id] = None
+        if len(self._seen) > REMEMBERED_ALERTS:
+            self._seen.popitem(last=False)
+        if device not in self._clocks:
+            return "unchecked"
+        return "late" if now_s - self._clocks[device].offset_s > alert.data.expires_t else "fresh"
+
+
+def printable(text: str) -> str:
+    """Text from the network must not drive the terminal."""
+    return "".join(repr(char)[1:-1] if unicodedata.category(char) == "Cc" else char for char in text)

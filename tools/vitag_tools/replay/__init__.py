@@ -1,0 +1,1 @@
+"""Recordings and their labels, and driving the core or a broker from them."""
