@@ -6,6 +6,7 @@ MAX_SAMPLES_PER_S = 500  # for each phone; Android caps its sensors at 200 Hz
 MAX_MESSAGES_PER_S = 400  # for each phone; SensorSpot sends one for each event of each sensor
 MAX_PHONES = 256
 MAX_PEOPLE = 256  # in one frame
+MAX_FRAME_AGE_S = 2.0  # a ZED's is about 0.2 s
 MAX_ZONES = 64
 MAX_CORNERS = 256  # of one zone
 MAX_RULES = 128

@@ -10,10 +10,10 @@ from collections import Counter
 
 from vitag_edge.alerts.alerter import Alerter
 from vitag_edge.association.calibration import Learned
-from vitag_edge.association.health import Vigil
+from vitag_edge.association.health import HealthMonitor
 from vitag_edge.association.matcher import Matcher, Matching
-from vitag_edge.association.scene import Scene
 from vitag_edge.config import Config
+from vitag_edge.phones.registry import Phones
 from vitag_edge.protocol import (
     Announcement,
     Frame,
@@ -26,10 +26,10 @@ from vitag_edge.protocol import (
     decode,
     parse_topic,
 )
-from vitag_edge.stages import StageTimer, untimed
+from vitag_edge.tracking.scene import Scene
 from vitag_edge.view import draw_view
-from vitag_engines.bundle import Model
 from vitag_engines.signature import Backend
+from vitag_engines.stages import StageTimer, untimed
 
 ASKED_FOR_S = 10.0  # one `ask/view` or `ask/tracks` switches that stream on for this long
 
@@ -38,7 +38,6 @@ class Pipeline:
     def __init__(
         self,
         config: Config,
-        model: Model,
         backend: Backend,
         *,
         run_id: str,
@@ -48,12 +47,13 @@ class Pipeline:
         """`run_id` seeds the alert ids, so the daemon must never use one twice. `learned` is from an earlier run."""
         self.config = config
         self.scene = Scene(config.site)
-        self.matcher = Matcher(config.site, model, backend, learned, stage)
+        self.phones = Phones()
+        self.matcher = Matcher(config.site, backend, learned, stage)
         self.alerter = Alerter(config, run_id)
         self.dropped: Counter[str] = Counter()  # messages, by reason
         self.latest: Matching | None = None
         self._stage = stage
-        self._vigil = Vigil()
+        self._health = HealthMonitor(self.matcher.calibration)
         self._asked_s = dict.fromkeys(("ask/view", "ask/tracks"), float("-inf"))
 
     def configure(self, config: Config) -> None:
@@ -73,28 +73,26 @@ class Pipeline:
 
     def tick(self, now_s: float) -> list[Outgoing]:
         """Call a few times a second: phones time out, and announcements go out, even with the camera down."""
-        for device in self.scene.expire(now_s):
+        for device in self.phones.expire(now_s):
             self.alerter.log.note(device, now_s, "silent", "its stream stopped")
-        self._vigil.observe(self.scene, self.latest, now_s)
-        return self.alerter.tick(self.scene.phones, now_s)
+        return self.alerter.tick(self.phones, now_s)
 
     def forget(self, device: str) -> None:
         """Erase everything held about one phone."""
-        self.scene.forget(device)
-        self.matcher.calibration.forget(device)
+        self.phones.forget(device)
         self.alerter.forget(device)
         self.latest = None
 
     def concerns(self) -> list[str]:
         """Why the core itself would call the pole degraded."""
-        return [*self.matcher.calibration.concerns, *self._vigil.concerns]
+        return [*self.matcher.calibration.concerns, *self._health.concerns(self.phones, self.scene.tilt_rad)]
 
     def _route(self, topic: Topic, payload: bytes, now_s: float) -> list[Outgoing]:
         match topic.kind if topic.pole == self.config.pole else None:
             case "imu":
                 self._imu(topic.device, payload, now_s)
             case "ftm":
-                self.scene.hear_range(topic.device, decode(payload, Range), now_s)
+                self.phones.hear_range(topic.device, decode(payload, Range), now_s)
             case "tracks":
                 return self._frame(decode(payload, Frame), now_s)
             case "leave":
@@ -113,17 +111,18 @@ class Pipeline:
 
     def _imu(self, device: str, payload: bytes, now_s: float) -> None:
         try:
-            self.scene.hear_imu(device, payload, now_s)
+            self.phones.hear_imu(device, payload, now_s)
         except Refused as refusal:
             self.alerter.log.note_rarely(device, now_s, "refused", f"its IMU data is dropped as {refusal.reason}")
             raise
 
     def _frame(self, frame: Frame, now_s: float) -> list[Outgoing]:
         with self._stage("sense"):
-            window = self.scene.see(frame, now_s)
-        self.latest = matching = self.matcher.match(window, self.config.matching.min_p)
+            snapshot = self.scene.see(frame, now_s)
+        self.latest = matching = self.matcher.match(snapshot, self.phones, self.config.matching.min_p)
+        self._health.observe(matching)
         with self._stage("alert"):
-            alerts = self.alerter.decide(matching, self.scene.phones, now_s)
+            alerts = self.alerter.decide(matching, self.phones, now_s)
         outgoing = [*alerts, Outgoing(self._topic("matches"), Matches(frame.t, matching.matches))]
         if now_s - self._asked_s["ask/tracks"] < ASKED_FOR_S:  # a ZED's frames, for `vitag calibrate`
             outgoing.append(Outgoing(self._topic("answer/tracks"), frame))

@@ -9,13 +9,14 @@ from typing import Annotated, Any, Literal, TypeVar
 import msgspec
 from msgspec import Meta, Struct
 
-from vitag_edge.limits import MAX_BATCH_SAMPLES, MAX_PAYLOAD_BYTES, MAX_PEOPLE, MAX_TEXT_CHARACTERS
+from vitag_edge.limits import MAX_BATCH_SAMPLES, MAX_FRAME_AGE_S, MAX_PAYLOAD_BYTES, MAX_PEOPLE, MAX_TEXT_CHARACTERS
 
 ID_PATTERN = "[A-Za-z0-9._-]{1,64}"
 Id = Annotated[str, Meta(pattern=f"^{ID_PATTERN}$(?!\\n)")]  # Python's $ alone would let a last newline pass
 Text = Annotated[str, Meta(min_length=1, max_length=MAX_TEXT_CHARACTERS)]
 Name = Annotated[str, Meta(min_length=1, max_length=64)]
 Severity = Literal["minor", "moderate", "severe", "extreme"]  # the Common Alerting Protocol's words
+Steps = Literal["unchecked", "in use", "not seen"]
 
 # The bounds are far past what any sensor reports. They keep every later sum finite.
 Seconds = Annotated[float, Meta(ge=-1e11, le=1e11)]
@@ -67,11 +68,12 @@ class Detection(Struct):
     depth_m: Annotated[float, Meta(ge=-1e6, le=1e6)] | None = None
 
 
-class Frame(Struct):
+class Frame(Struct, omit_defaults=True):
     """`tracks`: everyone whom the camera sees."""
 
     t: Seconds
     people: Annotated[list[Detection], Meta(max_length=MAX_PEOPLE)]
+    age_s: Annotated[float, Meta(ge=0, le=MAX_FRAME_AGE_S)] | None = None  # from the exposure until this was sent
 
     def __post_init__(self) -> None:
         tracks = [person.track for person in self.people if person.track >= 0]
@@ -164,6 +166,7 @@ class Status(Struct):
     config_hash: str = ""
     backend: str = ""
     shadow: bool = False
+    steps: Steps = "unchecked"  # whether matched people's boxes show their steps, at a steady lag
 
 
 class Heartbeat(Struct):

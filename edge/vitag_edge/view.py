@@ -8,13 +8,11 @@ from collections.abc import Iterable
 import numpy as np
 from msgspec import Struct
 
-from vitag_edge.association.channels import RANGE, TURN
 from vitag_edge.association.matcher import Matching
 from vitag_edge.protocol import AlertData, Severity
-from vitag_engines.signature import Floats
+from vitag_engines.signature import PHONE_CODE, QUANTITIES, TRACK_CODE
 
 CANDIDATES = 6  # for each phone, which keeps the message linear in the size of the crowd
-SHOWN_FRAME = -4  # the newest frame that a phone's batches have usually reached
 
 
 class PersonView(Struct):
@@ -34,7 +32,7 @@ class PhoneView(Struct):
     person: int | None  # who fits best
     p: float
     matched: bool
-    range_m: float | None  # the newest in the window, less the FTM offset
+    range_m: float | None  # the latest, less the FTM offset
     turn_rad_s: float | None
     evidence: list[tuple[int, float]]  # person and log odds, best first
 
@@ -55,36 +53,31 @@ class View(Struct):
 
 
 def draw_view(t: float, matching: Matching, sent: Iterable[tuple[str, AlertData]]) -> View:
-    window, predicted = matching.window, matching.prediction[SHOWN_FRAME]
-    place, velocity = window.place, window.velocity
-    motions = np.column_stack([place.real, place.imag, velocity.real, velocity.imag]).round(2).tolist()
-    predictions = predicted[:, [RANGE, TURN]].astype(float).round(2).tolist()
+    tracks, outputs = matching.snapshot.tracks, matching.outputs
+    ids, predicted = tracks.id.tolist(), QUANTITIES.split(TRACK_CODE.split(outputs.track_code)["mean"])
+    motions = np.column_stack([tracks.state[:, :4], predicted["range_m"][0], predicted["turn_1s_rad"][0]]).round(2)
     people = [
-        PersonView(serial, track, x, y, vx, vy, bool(unseen_s == 0), range_m, turn_rad_s)
-        for serial, track, (x, y, vx, vy), unseen_s, (range_m, turn_rad_s) in zip(
-            window.serials, window.tracks, motions, window.unseen_s, predictions, strict=True
+        PersonView(track_id, detector_id, x, y, vx, vy, unseen_s == 0, range_m, turn_rad_s)
+        for track_id, detector_id, unseen_s, (x, y, vx, vy, range_m, turn_rad_s) in zip(
+            ids, tracks.detector_id.tolist(), tracks.unseen_s.tolist(), motions.tolist(), strict=True
         )
     ]
-    pairs = {pair.phone: pair for pair in matching.pairs}
+    pairs, code = {pair.phone: pair for pair in matching.pairs}, PHONE_CODE.split(outputs.phone_code.astype(float))
+    (ranges_m, _, range_weights), (turns_rad_s,) = code["latest_range"], QUANTITIES.split(code["mean"])["turn_1s_rad"]
     phones = []
-    for phone, device in enumerate(window.devices):
-        pair, log_odds, reported = pairs.get(phone), matching.log_odds[:, phone], matching.phones.mean[:, phone]
+    for phone, device in enumerate(matching.devices):
+        pair, log_odds = pairs.get(phone), matching.log_odds[:, phone]
+        likeliest = [track for track in np.argsort(-log_odds)[:CANDIDATES] if math.isfinite(log_odds[track])]
         phones.append(
             PhoneView(
                 device=device,
-                person=window.serials[pair.person] if pair else None,
+                person=ids[pair.track] if pair else None,
                 p=round(pair.p, 3) if pair else 0.0,
                 matched=pair is not None and pair.p >= matching.min_p,
-                range_m=_newest(reported[:, RANGE]),
-                turn_rad_s=_newest(reported[: SHOWN_FRAME + 1, TURN]),
-                evidence=[
-                    (window.serials[i], round(float(log_odds[i]), 1)) for i in np.argsort(-log_odds)[:CANDIDATES]
-                ],
+                range_m=round(float(ranges_m[phone]), 2) if range_weights[phone] else None,
+                turn_rad_s=round(float(turns_rad_s[phone]), 2) if code["heard"][0, phone] else None,
+                evidence=[(ids[track], round(float(log_odds[track]), 1)) for track in likeliest],
             )
         )
     fired = [AlertView(device, data.rule, data.zone, data.severity, data.text) for device, data in sent]
     return View(t, people, phones, fired)
-
-
-def _newest(values: Floats) -> float | None:
-    return next((round(value, 2) for value in reversed(values.tolist()) if math.isfinite(value)), None)

@@ -1,4 +1,4 @@
-"""Arrays in, arrays out: the X-Translator, the Bhattacharyya cost and the shipped model."""
+"""Arrays in, arrays out: the X-Translator, the Bhattacharyya cost, the track score and the shipped model."""
 
 import os
 

@@ -1,23 +1,26 @@
-"""A trained model on disk: a folder holding the X-Translator's two graphs, all weights, and a manifest."""
+"""A trained model on disk: a folder holding its ONNX graphs, all weights, and a manifest."""
 
 from __future__ import annotations
 
 import hashlib
 import io
-from dataclasses import dataclass
+import shlex
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import msgspec
 import numpy as np
 
 from vitag_engines.errors import UserError
-from vitag_engines.signature import TO_CAMERA, TO_PHONE, Floats, Signature
+from vitag_engines.signature import GRAPHS, Floats
 
 SHIPPED = Path(__file__).parent / "model"
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 MANIFEST, WEIGHTS = "model.json", "weights.npz"
-GRAPHS = {TO_PHONE: "translator.onnx", TO_CAMERA: "locator.onnx"}
-PATHS_BY_VERSION = {1: [TO_PHONE], 2: [TO_PHONE, TO_CAMERA], 3: [TO_PHONE, TO_CAMERA]}
+FILES_BY_VERSION = {
+    3: ["translator.onnx", "locator.onnx", WEIGHTS],
+    4: [*(f"{graph.name}.onnx" for graph in GRAPHS), WEIGHTS],
+}
 REMEDY = "Copy the whole model folder again, or make one with `vitag train`."
 
 
@@ -28,8 +31,9 @@ class Manifest(msgspec.Struct):
 
 @dataclass(frozen=True)
 class Model:
-    graphs: dict[Signature, bytes]  # ONNX
-    weights: dict[str, Floats]  # the evidence network's, and the whole X-Translator's for fine-tuning
+    graphs: dict[str, bytes]  # ONNX, by name
+    weights: dict[str, Floats]  # the same networks', for fine-tuning
+    problem: str | None = None  # why this is not the model that was asked for
 
     @property
     def sha256(self) -> str:
@@ -38,14 +42,17 @@ class Model:
 
 
 def load_model(folder: Path | str | None = None) -> Model:
-    """Read a model folder; the shipped one by default."""
+    """Read a model folder; the shipped one by default.
+
+    One of version 3 is checked and left as it is. Its networks read other inputs, so the shipped ones stand in.
+    """
     folder = Path(folder or SHIPPED)
     try:
         manifest = msgspec.json.decode((folder / MANIFEST).read_bytes(), type=Manifest)
-        if manifest.version not in PATHS_BY_VERSION:
-            raise UserError(f"{folder / MANIFEST}: version: {manifest.version} is unknown here. Upgrade vitag.")
-        names = {path: GRAPHS[path] for path in PATHS_BY_VERSION[manifest.version]}
-        files = {name: (folder / name).read_bytes() for name in (*names.values(), WEIGHTS)}
+        if manifest.version not in FILES_BY_VERSION:
+            remedy = "Upgrade vitag." if manifest.version > FORMAT_VERSION else "Make a new one with `vitag train`."
+            raise UserError(f"{folder / MANIFEST}: version: {manifest.version} is unknown here. {remedy}")
+        files = {name: (folder / name).read_bytes() for name in FILES_BY_VERSION[manifest.version]}
     except OSError as error:
         raise UserError(f"{error.filename}: {error.strerror}. {REMEDY}") from error
     except ValueError as error:
@@ -53,26 +60,20 @@ def load_model(folder: Path | str | None = None) -> Model:
     for name, content in files.items():
         if hashlib.sha256(content).hexdigest() != manifest.sha256.get(name):
             raise UserError(f"{folder / name}: sha256: differs from {MANIFEST}, so the file is damaged. {REMEDY}")
-    model = Model({path: files[name] for path, name in names.items()}, dict(np.load(io.BytesIO(files[WEIGHTS]))))
-    return model if manifest.version == FORMAT_VERSION else _migrate(model)
-
-
-def _migrate(model: Model) -> Model:
-    """An older model reads fewer clues, and gives the rest no weight until it is fine-tuned.
-
-    One of version 1 also has no phone-to-camera path, and borrows the shipped one.
-    """
-    shipped = load_model()
-    weights = shipped.weights | model.weights
-    for name, wanted in shipped.weights.items():
-        weights[name] = np.pad(weights[name], [(0, more) for more in np.subtract(wanted.shape, weights[name].shape)])
-    return Model(shipped.graphs | model.graphs, weights)
+    if manifest.version < FORMAT_VERSION:
+        problem = (
+            f"{folder} is of version {manifest.version}, so the shipped model is in use. "
+            f"Run `vitag train --model {shlex.quote(str(folder))} --out NEW` with its recordings, and set engine.model to NEW"
+        )
+        return replace(load_model(), problem=problem)
+    weights = dict(np.load(io.BytesIO(files.pop(WEIGHTS))))
+    return Model({Path(name).stem: graph for name, graph in files.items()}, weights)
 
 
 def save_model(model: Model, folder: Path) -> None:
     weights = io.BytesIO()
     np.savez(weights, **model.weights)  # type: ignore[arg-type]
-    files = {GRAPHS[path]: graph for path, graph in model.graphs.items()} | {WEIGHTS: weights.getvalue()}
+    files = {f"{name}.onnx": graph for name, graph in model.graphs.items()} | {WEIGHTS: weights.getvalue()}
     manifest = Manifest(FORMAT_VERSION, {name: hashlib.sha256(content).hexdigest() for name, content in files.items()})
     files[MANIFEST] = msgspec.json.format(msgspec.json.encode(manifest)) + b"\n"
     folder.mkdir(parents=True, exist_ok=True)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import logging
 from pathlib import Path
-from typing import Any
 
 from vitag_engines.agreement import START_UP_SIZES, disagreement, fixed_inputs, is_finite
 from vitag_engines.bundle import REMEDY, Model
@@ -13,7 +12,8 @@ from vitag_engines.cuda.device import gpu_expected
 from vitag_engines.cuda.errors import GpuError, describe
 from vitag_engines.errors import UserError
 from vitag_engines.onnx_runner import CpuBackend
-from vitag_engines.signature import Comparison, Floats, Mask, Observed
+from vitag_engines.signature import Inputs, Outputs
+from vitag_engines.stages import StageTimer, untimed
 
 log = logging.getLogger(__name__)
 
@@ -50,27 +50,16 @@ class ChosenBackend:
         except Exception as error:
             self._fall_back(error)
 
-    def translate(self, camera: Floats, trails: Floats) -> tuple[Floats, Floats, Any]:
-        """The input goes along with the translation, so that the CPU can redo a frame on which the GPU fails."""
+    def step(self, inputs: Inputs, stage: StageTimer = untimed) -> Outputs:
+        """The CPU redoes a step on which the GPU fails. The pairs' state is among the inputs, so no match is lost."""
         if self._gpu:
             try:
-                return camera, trails, self._gpu.translate(camera, trails)
-            except Exception as error:
-                self._fall_back(error)
-        return camera, trails, self._cpu.translate(camera, trails)
-
-    def cost(self, translation: tuple[Floats, Floats, Any], seen: Mask, phones: Observed) -> Comparison:
-        camera, trails, translated = translation
-        if self._gpu:
-            try:
-                comparison = self._gpu.cost(translated, seen, phones)
-                if is_finite(comparison):
-                    return comparison
+                if is_finite(outputs := self._gpu.step(inputs, stage)):
+                    return outputs
                 raise GpuError("the GPU returned NaN or infinity. Run `vitag selftest`.")
             except Exception as error:
                 self._fall_back(error)
-                translated = self._cpu.translate(camera, trails)
-        return self._cpu.cost(translated, seen, phones)
+        return self._cpu.step(inputs, stage)
 
     def close(self) -> None:
         gpu, self._gpu = self._gpu, None
@@ -89,7 +78,7 @@ def choose_backend(model: Model, *, backend: str, precision: str, cache_dir: Pat
     """`backend` is "auto", "cpu" or "gpu". Where a GPU is wanted and cannot be used, `problem` says why."""
     try:
         cpu = CpuBackend(model)
-        trial = fixed_inputs(3, 3).through(cpu)
+        trial = cpu.step(fixed_inputs(3, 3))
     except Exception as error:  # ONNX Runtime's errors share no base class
         raise UserError(f"engine.model: the model does not run here ({describe(error)}). {REMEDY}") from error
     if not is_finite(trial):

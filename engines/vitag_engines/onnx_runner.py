@@ -1,4 +1,4 @@
-"""The backend that runs anywhere: ONNX Runtime and NumPy, on one core."""
+"""The backend that runs anywhere: ONNX Runtime, on one core."""
 
 from __future__ import annotations
 
@@ -6,8 +6,8 @@ import numpy as np
 import onnxruntime
 
 from vitag_engines.bundle import Model
-from vitag_engines.cost import bhattacharyya
-from vitag_engines.signature import TO_CAMERA, TO_PHONE, Comparison, Floats, Mask, Observed, Signature
+from vitag_engines.signature import GRAPHS, Floats, Inputs, Outputs, Signature, shape_of
+from vitag_engines.stages import StageTimer, untimed
 
 
 class CpuBackend:
@@ -17,18 +17,19 @@ class CpuBackend:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1  # the graphs are too small to gain from more, and idle threads spin
         self._sessions = {
-            path: onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
-            for path, graph in model.graphs.items()
+            name: onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+            for name, graph in model.graphs.items()
         }
 
-    def translate(self, camera: Floats, trails: Floats) -> tuple[Floats, Floats]:
-        return self._run(TO_PHONE, camera), self._run(TO_CAMERA, trails)
+    def step(self, inputs: Inputs, stage: StageTimer = untimed) -> Outputs:
+        tensors = inputs._asdict()
+        for graph in GRAPHS:
+            with stage(graph.stage):
+                tensors |= self.run(graph, tensors, *inputs.sizes)
+        return Outputs(*(tensors[name] for name in Outputs._fields))
 
-    def cost(self, translation: tuple[Floats, Floats], seen: Mask, phones: Observed) -> Comparison:
-        prediction, whereabouts = translation
-        return Comparison(prediction, whereabouts, bhattacharyya(prediction, seen, phones))
-
-    def _run(self, path: Signature, batch: Floats) -> Floats:
-        if batch.shape[1] == 0:
-            return np.zeros(path.output_shape(0), np.float32)
-        return self._sessions[path].run(None, {path.input: batch})[0]
+    def run(self, graph: Signature, tensors: dict[str, Floats], tracks: int, phones: int) -> dict[str, Floats]:
+        feed = {name: tensors[name] for name in graph.inputs}
+        if not all(tensor.size for tensor in feed.values()):
+            return {name: np.zeros(shape_of(name, tracks, phones), np.float32) for name in graph.outputs}
+        return dict(zip(graph.outputs, self._sessions[graph.name].run(None, feed), strict=True))

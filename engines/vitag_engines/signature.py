@@ -1,108 +1,239 @@
-"""What the matcher asks of a CPU or a GPU: translate, then cost.
+"""The name, shape and unit of every tensor that passes between the core, the graphs and the kernel.
 
-Arrays are float32 and time-major. K is frames in a window, N people, M phones, F camera features, C channels.
-The X-Translator has two paths: from the camera to a phone, and from a phone to the camera.
+All are float32. N is the number of tracks and M that of phones. An age is the time before the frame's exposure.
+Nothing here depends on the lens, the mounting, an id or the order of a list.
 """
 
 from __future__ import annotations
 
+from itertools import accumulate
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
+from vitag_engines.stages import StageTimer, untimed
+
 Floats = NDArray[np.floating[Any]]
 Mask = NDArray[np.bool_]
+Column = Any  # of a NumPy array in the core, and of a torch tensor in the networks
 
-WINDOW_FRAMES = 10
-TRAIL_S = 18
+SLOT_S = 0.1
+WINDOW_SLOTS = 30
+HISTORY_S = 18
+MAX_BATCH = 256  # tracks, and phones too
 
-# What the X-Translator reads of a person in each frame. Nothing here depends on the lens or the mounting.
-CAMERA_FEATURES = (
-    "seen",
-    "stray_x_m",  # this frame's fix, less the filtered position in the newest frame
-    "stray_y_m",
-    "vx_m_s",
-    "vy_m_s",
-    "x_m",
-    "y_m",
-    "fix_std_m",
-    "stature_m",
-    "range_m",
+
+class TrackSlot(NamedTuple):
+    """A track in each of the window's slots, oldest first. What is measured is 0 where it was not seen."""
+
+    seen: Column
+    age_s: Column
+    x_m: Column  # as measured, from the present position
+    y_m: Column
+    vx_m_s: Column  # filtered
+    vy_m_s: Column
+    width: Column  # of the box, from its latest and as a share of its height
+    top: Column  # the row of its top edge, likewise
+    clear: Column  # the share of it that nothing hides; 0 if the image's edge cuts it
+    ambiguity: Column  # 0 to 1: how nearly as well another track would explain the detection
+    renamed: Column  # it came under another detector id
+
+
+class TrackNow(NamedTuple):
+    x_m: Column  # from the AP
+    y_m: Column
+    rise_m: Column  # of the AP above a phone
+    bearing_rad: Column  # from the camera's axis, to the right
+    position_std_m: Column
+    velocity_std_m_s: Column
+    stature_m: Column
+    age_s: Column  # of the track
+    unseen_s: Column
+    innovation: Column  # of the latest detection, in standard deviations
+    nearest_m: Column  # to another track
+
+
+class PhoneSlot(NamedTuple):
+    """A phone in each slot up to its newest, oldest first; all 0 where it sent nothing."""
+
+    heard: Column
+    age_s: Column
+    vertical_m_s2: Column
+    yaw_rad: Column  # from the newest
+    step_energy: Column
+    walking: Column
+
+
+class PhoneSecond(NamedTuple):
+    """A phone in each past second, newest first. The gyroscope's frame is level, and drifts slowly."""
+
+    heard: Column
+    walked_x_s: Column  # where it then was, in that frame, in seconds of walking from here
+    walked_y_s: Column
+    compass_x: Column  # that frame's x axis on the ground, by the compass; the length is its confidence
+    compass_y: Column
+    step_energy: Column
+    cadence_hz: Column
+    handling: Column
+    ranges: Column  # how many
+    range_m: Column  # their mean, less the FTM offset
+
+
+class PhoneNow(NamedTuple):
+    yaw_x: Column  # the newest yaw, as a unit vector in the gyroscope's frame
+    yaw_y: Column
+    silent_s: Column  # the age of the newest slot
+    screen_up: Column
+    range_m: Column  # a mean of the latest ranges, which favours the newest
+    range_age_s: Column
+    range_weight: Column
+    rise_m: Column
+    offset_std_m: Column  # how far off the FTM offset may be
+
+
+class Layout:
+    """Named runs of rows in a tensor."""
+
+    def __init__(self, **widths: int) -> None:
+        self.size = sum(widths.values())
+        self.rows = {
+            name: slice(end - width, end)
+            for (name, width), end in zip(widths.items(), accumulate(widths.values()), strict=True)
+        }
+
+    def split(self, tensor: Column) -> dict[str, Column]:
+        return {name: tensor[rows] for name, rows in self.rows.items()}
+
+
+# The quantities that both encoders estimate, each as a Gaussian. A phone's walk usually fits more than one path, such
+# as one on either side of the pole, so the first four come in several modes. Radial and tangential are about the AP.
+MODES = 4
+QUANTITIES = Layout(
+    range_m=MODES,
+    radial_m_s=MODES,
+    tangential_m_s=MODES,
+    speed_m_s=MODES,
+    course_x=1,
+    course_y=1,
+    turn_1s_rad=1,
+    turn_3s_rad=1,
+    cadence_hz=1,
+    step_energy=1,
 )
+STEP_BANDS = 16
 
-# What it predicts, and what a phone reports. None depends on how the phone is carried.
-CHANNELS = ("turn_rad_s", "bounce", "cadence_hz", "course_x", "course_y", "range_m")
-
-# What it reads of a phone in each past second. Ahead and left are as the phone now faces.
-TRAIL_FEATURES = (
-    "heard",
-    "walked_ahead_s",  # where it then was, in seconds of walking from here
-    "walked_left_s",
-    "facing_ahead",
-    "facing_left",
-    "compass_ahead",  # that second's reading, against the usual one
-    "compass_left",
-    "bounce",
-    "cadence_hz",
-    "handling",
-    "screen_up",
-    "ranges",
-    "further_m",  # than the recent range
-    "recent_range_m",
-    "rise_m",  # of the AP above a phone
-    "offset_known",
+# What each encoder gives: the means and the standard deviations first, where the kernel reads them.
+TRACK_CODE = Layout(
+    mean=QUANTITIES.size,
+    std=QUANTITIES.size,
+    position_m=2,
+    course=2,
+    moving=1,
+    step_spectrum=2 * STEP_BANDS,
+    step_peak=1,
+    context=18,
 )
+PHONE_CODE = Layout(
+    mean=QUANTITIES.size,
+    std=QUANTITIES.size,
+    mode_log_weight=MODES,
+    heading=2,
+    heard=1,
+    walking=1,
+    step_spectrum=2 * STEP_BANDS,
+    latest_range=3,
+    path_s=2 * HISTORY_S,
+    path_range_m=HISTORY_S,
+    path_weight=HISTORY_S,
+    path_baseline=2,
+    geometry=2,
+    context=14,
+)
+# `log_odds` use the pole's step lag, and `lag_free_log_odds` do not. `step_lag` is the pair's own, as a phasor.
+SCORES = Layout(log_odds=1, lag_free_log_odds=1, step_lag=2)
+SCORE_WIDTH = 40
+PAIR_STATE = Layout(sums=27, hidden=SCORE_WIDTH, cell=SCORE_WIDTH, log_odds=2)  # all 0 for a new pair
 
-# What it guesses of the phone's owner, as seen from the AP.
-WHEREABOUTS = ("range_m", "outward_m_s", "left_m_s", "speed_m_s")
-GUESSES = 4
-# GUESSES rows each of the log chance, the means and the spreads; then the course against the compass's, ahead and left.
-WHEREABOUTS_ROWS = (1 + 2 * len(WHEREABOUTS)) * GUESSES + 2
+STD_FLOOR = 1e-2  # a standard deviation of zero would make the distance infinite
+
+Shape = tuple[int | str, ...]  # with "N" and "M" for the sizes that vary
 
 
 class Signature(NamedTuple):
-    """One path's ONNX graph. The sizes leave out the batch, which is always the second axis."""
+    """One ONNX graph, with its tensors in order."""
 
-    input: str
-    input_sizes: tuple[int, ...]
-    output: str
-    output_sizes: tuple[int, ...]
-
-    def input_shape(self, batch: int) -> tuple[int, ...]:
-        return self.input_sizes[0], batch, *self.input_sizes[1:]
-
-    def output_shape(self, batch: int) -> tuple[int, ...]:
-        return self.output_sizes[0], batch, *self.output_sizes[1:]
+    name: str
+    stage: str  # under which it is timed
+    inputs: dict[str, Shape]
+    outputs: dict[str, Shape]
 
 
-TO_PHONE = Signature("camera", (WINDOW_FRAMES, len(CAMERA_FEATURES)), "prediction", (WINDOW_FRAMES, 2 * len(CHANNELS)))
-TO_CAMERA = Signature("trails", (TRAIL_S, len(TRAIL_FEATURES)), "whereabouts", (WHEREABOUTS_ROWS,))
+TRACK_ENCODER = Signature(
+    "track_encoder",
+    "translate",
+    {"track_slots": ("N", WINDOW_SLOTS, len(TrackSlot._fields)), "track_now": ("N", len(TrackNow._fields))},
+    {"track_code": (TRACK_CODE.size, "N")},
+)
+PHONE_ENCODER = Signature(
+    "phone_encoder",
+    "translate",
+    {
+        "phone_slots": ("M", WINDOW_SLOTS, len(PhoneSlot._fields)),
+        "phone_seconds": ("M", HISTORY_S, len(PhoneSecond._fields)),
+        "phone_now": ("M", len(PhoneNow._fields)),
+    },
+    {"phone_code": (PHONE_CODE.size, "M")},
+)
+BHATTACHARYYA = Signature(
+    "bhattacharyya",
+    "cost",
+    TRACK_ENCODER.outputs | PHONE_ENCODER.outputs,
+    {"comparison": (2 * QUANTITIES.size, "N", "M")},  # the distances, and then the signed residuals
+)
+TRACK_SCORE = Signature(
+    "track_score",
+    "evidence",
+    BHATTACHARYYA.inputs
+    | BHATTACHARYYA.outputs
+    | {"state": (PAIR_STATE.size, "N", "M"), "lag_prior": (2, "N"), "elapsed_s": (1,)},
+    {"scores": (SCORES.size, "N", "M"), "next_state": (PAIR_STATE.size, "N", "M")},
+)
+GRAPHS = (TRACK_ENCODER, PHONE_ENCODER, BHATTACHARYYA, TRACK_SCORE)  # in the order in which they run
+SHAPES = {name: shape for graph in GRAPHS for name, shape in (graph.inputs | graph.outputs).items()}
 
-# A spread of zero would make the cost infinite.
-SPREAD_FLOOR = 1e-2
+
+def shape_of(name: str, tracks: int, phones: int) -> tuple[int, ...]:
+    return tuple({"N": tracks, "M": phones}[size] if isinstance(size, str) else size for size in SHAPES[name])
 
 
-class Observed(NamedTuple):
-    """What the phones reported, each [K, M, C]. Where `valid` is false the other two may hold anything."""
+class Inputs(NamedTuple):
+    track_slots: Floats
+    track_now: Floats
+    phone_slots: Floats
+    phone_seconds: Floats
+    phone_now: Floats
+    state: Floats
+    lag_prior: Floats  # the step lag that the pole expects, as a phasor whose length is its confidence
+    elapsed_s: Floats  # since the last step
 
-    mean: Floats
-    spread: Floats
-    valid: Mask
+    @property
+    def sizes(self) -> tuple[int, int]:
+        return len(self.track_now), len(self.phone_now)
 
 
-class Comparison(NamedTuple):
-    prediction: Floats  # [K, N, 2C]: the means, and then the spreads
-    whereabouts: Floats  # [WHEREABOUTS_ROWS, M]
-    cost: Floats  # [N, M, C]: the mean over frames that both sides have, or 0 if they share none
+class Outputs(NamedTuple):
+    track_code: Floats
+    phone_code: Floats
+    scores: Floats
+    next_state: Floats
 
 
 class Backend(Protocol):
+    """It holds no state of its own, so another can take over at any step."""
+
     @property
     def name(self) -> str: ...
 
-    def translate(self, camera: Floats, trails: Floats) -> Any:
-        """Predict each person's phone, and each phone's owner. The result, which may stay on a GPU, is for `cost`."""
-
-    def cost(self, translation: Any, seen: Mask, phones: Observed) -> Comparison:
-        """Compare every person, in the frames [K, N] where they were seen, with every phone."""
+    def step(self, inputs: Inputs, stage: StageTimer = untimed) -> Outputs:
+        """Run all the graphs once."""

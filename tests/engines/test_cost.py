@@ -7,10 +7,10 @@ from contextlib import closing
 import numpy as np
 import pytest
 from scipy import integrate, stats
+from vitag_engines.cost import bhattacharyya
 
 from vitag_edge.limits import MAX_PEOPLE, MAX_PHONES
 from vitag_engines.agreement import fixed_inputs
-from vitag_engines.cost import bhattacharyya
 from vitag_engines.cuda.backend import GpuBackend
 from vitag_engines.cuda.kernel import compile_kernel, find_nvcc
 from vitag_engines.signature import CHANNELS, SPREAD_FLOOR, WINDOW_FRAMES, Observed

@@ -10,7 +10,16 @@ import shapely
 
 from vitag_edge.alerts.announcements import Announcements
 from vitag_edge.alerts.log import DecisionLog
-from vitag_edge.alerts.rules import Placement, Watch, rules_of, watch
+from vitag_edge.alerts.rules import (
+    FIRST_STEP_S,
+    IN_SIGHT_S,
+    Placement,
+    TrackMotion,
+    Watch,
+    present_motion,
+    rules_of,
+    watch,
+)
 from vitag_edge.alerts.standing import standings
 from vitag_edge.association.matcher import Matching
 from vitag_edge.config import Config
@@ -19,7 +28,6 @@ from vitag_edge.phones.phone import Phone
 from vitag_edge.protocol import Alert, AlertData, Outgoing, Topic
 from vitag_engines.signature import Mask
 
-IN_SIGHT_S = 0.25  # a person's predicted place is good enough to act on for this long
 FRESH_FRAME_S = 1.0
 STANDING_EVERY_S = 1.0
 
@@ -56,8 +64,9 @@ class Alerter:
 
     def decide(self, matching: Matching, phones: Mapping[str, Phone], now_s: float) -> list[Outgoing]:
         self._matching, outgoing = matching, []
+        motion = present_motion(matching.snapshot)
         for key, watched in self._watches.items():
-            rule, placements = watched.rule, _placements(matching, watched.concerned(matching.window))
+            rule, placements = watched.rule, _placements(matching, phones, motion, watched.concerned(motion))
             for device, occasion in watched.due(placements, now_s):
                 if (wait_s := self._quiet_until_s.get((device, key), now_s) - now_s) > 0:
                     if not occasion.excused:
@@ -70,7 +79,7 @@ class Alerter:
         return outgoing
 
     def tick(self, phones: Mapping[str, Phone], now_s: float) -> list[Outgoing]:
-        if self._matching and now_s - self._matching.window.at_s > FRESH_FRAME_S:
+        if self._matching and now_s - self._matching.snapshot.arrived_s > FRESH_FRAME_S:
             self._matching = None
         if now_s - self._stood_s >= STANDING_EVERY_S:
             self._stood_s, before, self._standing = now_s, self._standing, {}
@@ -92,7 +101,10 @@ class Alerter:
             watched.forget(device)
 
     def _announce(self, phones: Mapping[str, Phone], now_s: float) -> list[Outgoing]:
-        placements = {d: p for d, p in _placements(self._matching).items() if p.in_sight} if self._matching else {}
+        placements = {}
+        if matching := self._matching:
+            placed = _placements(matching, phones, present_motion(matching.snapshot))
+            placements = {device: placement for device, placement in placed.items() if placement.unseen_s < IN_SIGHT_S}
         outgoing = []
         for notice, device in self.announcements.due(phones, placements, now_s):
             said, alert_id = notice.announcement, self._new_id()
@@ -123,16 +135,20 @@ class Alerter:
         return [Outgoing(str(Topic(self._pole, "alert", device)), alert, qos=1, expires_s=expires_s)]
 
 
-def _placements(matching: Matching, area: Mask | None = None) -> dict[str, Placement]:
-    window = matching.window
+def _placements(
+    matching: Matching, phones: Mapping[str, Phone], motion: TrackMotion, area: Mask | None = None
+) -> dict[str, Placement]:
+    tracks = matching.snapshot.tracks
     return {
-        window.devices[phone]: Placement(
-            window.serials[person],
-            complex(window.place[person]),
-            complex(window.velocity[person]),
+        device: Placement(
+            int(tracks.id[track]),
+            complex(motion.position[track]),
             p_place,
-            bool(window.unseen_s[person] < IN_SIGHT_S),
+            track,
+            float(tracks.unseen_s[track]),
+            phones[device].still_s,
+            matching.snapshot.arrived_s - phones[device].set_off_s < FIRST_STEP_S,
         )
-        for (person, phone, _), p_place in zip(matching.pairs, matching.p_place(area), strict=True)
-        if p_place >= matching.min_p
+        for (track, phone, _), p_place in zip(matching.pairs, matching.p_place(area), strict=True)
+        if p_place >= matching.min_p and (device := matching.devices[phone]) in phones
     }

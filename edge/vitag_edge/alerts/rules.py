@@ -9,16 +9,38 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 
-from vitag_edge.association.window import Vectors, Window
+from vitag_edge.phones.phone import WAIT_S
 from vitag_edge.site import AnyRule, Approach, Cross, Dwell, Enter, Exposure, Site, ZoneRule
+from vitag_edge.tracking.camera import Vectors
+from vitag_edge.tracking.scene import Snapshot
 from vitag_engines.signature import Floats, Mask
 
 HYSTERESIS_M = 0.5  # a visit lasts until its person is this far out; a fix at 10 m is good to about 0.2 m
 LINE_MARGIN_M = 0.25  # a person is on one side of a line only when this far from it
 UNPLACED_FOR_S = 10.0  # an occasion outlasts a lost match by this long
-APPROACH_S = 0.3  # on course for this long, so that one noisy frame warns nobody
+IN_SIGHT_S = 0.25  # a hidden person's predicted place is good enough to act on for this long
+COURSE_HOLDS_S = 1.0  # and their course for this long
+EARLIER_SLOT = -4  # the velocity of 0.3 s ago must lead into the zone too, so that one noisy frame warns nobody
+WALKING_M_S = 1.3  # the speed of someone who is just setting off
+TURNING_AWAY_M_S = 0.25
+FIRST_STEP_S = 1.0
+STILL_S = 1.0  # with no step for this long, it is the pole that sways and not the person who moves
 SLOWEST_APPROACH_M_S = 0.4
 CROSSING_NEWS_S = 1.5  # a crossing is not worth an alert any later
+
+
+class TrackMotion(NamedTuple):
+    position: Vectors
+    velocity: Vectors
+    earlier_velocity: Vectors
+    standing: Mask
+
+
+def present_motion(snapshot: Snapshot) -> TrackMotion:
+    """Where everyone has got to by the time that their frame arrives."""
+    tracks = snapshot.tracks
+    position = tracks.position + tracks.velocity * (snapshot.arrived_s - snapshot.exposed_s)
+    return TrackMotion(position, tracks.velocity, tracks.window["velocity"][:, EARLIER_SLOT], tracks.standing)
 
 
 class Placement(NamedTuple):
@@ -26,9 +48,11 @@ class Placement(NamedTuple):
 
     person: int
     place: complex
-    velocity: complex
     p: float
-    in_sight: bool  # a hidden person's occasions carry on, but they are alerted to nothing new
+    track: int  # the row in this frame's TrackMotion
+    unseen_s: float  # a hidden person's occasions carry on, but they are alerted to little that is new
+    still_s: float  # for how long the phone has felt no step
+    setting_off: bool  # it has just felt the first after a wait
 
 
 Placements = Mapping[str, Placement]
@@ -64,11 +88,14 @@ class Watch:
         self.rule, self.zone = rule, zone
         self.occasions: dict[tuple[str, ...], Occasion] = {}  # by the devices concerned, the one to alert first
 
-    def concerned(self, window: Window) -> Mask | None:
-        """[N]: the people whom this rule's alert would suit. It need not matter which of them holds a phone."""
+    def concerned(self, motion: TrackMotion) -> Mask | None:
+        """[N]: the people whom this rule's alert would suit. It need not matter which of them holds a phone.
+
+        This is asked in each frame before `due`.
+        """
         if self.zone is None:
             return None
-        return shapely.distance(self.zone, shapely.points(window.place.real, window.place.imag)) < HYSTERESIS_M
+        return shapely.distance(self.zone, shapely.points(motion.position.real, motion.position.imag)) < HYSTERESIS_M
 
     def due(self, placements: Placements, now_s: float) -> Iterator[tuple[str, Occasion]]:
         """The phones that this rule has yet to alert about an occasion."""
@@ -78,7 +105,7 @@ class Watch:
             if holds or (lingers and key in self.occasions):
                 occasion = self.occasions.setdefault(key, Occasion(now_s, now_s))
                 occasion.held_s = now_s
-                ready = holds and now_s - occasion.began_s >= self.wait_s and placements[key[0]].in_sight
+                ready = holds and now_s - occasion.began_s >= self.wait_s and self._in_sight(placements[key[0]])
                 if ready and not occasion.alerted:
                     yield key[0], occasion
             else:
@@ -86,6 +113,9 @@ class Watch:
 
     def forget(self, device: str) -> None:
         self.occasions = {key: occasion for key, occasion in self.occasions.items() if device not in key}
+
+    def _in_sight(self, placement: Placement) -> bool:
+        return placement.unseen_s < IN_SIGHT_S
 
     def _test(self, placements: Placements, now_s: float) -> Iterator[tuple[tuple[str, ...], bool, bool]]:
         """Whether the rule holds now, and whether an occasion that has begun goes on."""
@@ -100,24 +130,35 @@ class DwellWatch(Watch):
 
 
 class ApproachWatch(Watch):
+    """Someone who walks is on course by the camera. Someone who waits within reach is by their phone's first step,
+    which comes most of a second before the camera can tell."""
+
     rule: Approach
-    wait_s = APPROACH_S
 
-    def concerned(self, window: Window) -> Mask:
-        return self._misses_m(window.place, window.velocity) < HYSTERESIS_M
+    def concerned(self, motion: TrackMotion) -> Mask:
+        def misses_m(velocity: Vectors) -> Floats:
+            ends = np.column_stack([motion.position, motion.position + velocity * self.rule.within_s])
+            return shapely.distance(self.zone, shapely.linestrings(ends.real, ends.imag))
 
-    def _misses_m(self, places: Vectors, velocities: Vectors) -> Floats:
-        ends = np.column_stack([places, places + velocities * self.rule.within_s])
-        return shapely.distance(self.zone, shapely.linestrings(ends.real, ends.imag))
+        self._miss_m, self._out_m = misses_m(motion.velocity), misses_m(0 * motion.velocity)
+        fast = np.abs(motion.velocity) > SLOWEST_APPROACH_M_S
+        self._on_course = fast & (self._miss_m == 0) & (misses_m(motion.earlier_velocity) < HYSTERESIS_M)
+        ahead = motion.position + motion.velocity
+        leaving = shapely.distance(self.zone, shapely.points(ahead.real, ahead.imag)) - self._out_m > TURNING_AWAY_M_S
+        self._waiting = motion.standing & ~leaving & (self._out_m < WALKING_M_S * self.rule.within_s)
+        return (self._miss_m < HYSTERESIS_M) | self._waiting
+
+    def _in_sight(self, placement: Placement) -> bool:
+        return placement.unseen_s < COURSE_HOLDS_S or bool(self._waiting[placement.track])
 
     def _test(self, placements: Placements, now_s: float) -> Iterator[tuple[tuple[str, ...], bool, bool]]:
-        misses_m = self._misses_m(*np.array([(p.place, p.velocity) for p in placements.values()]).T)
-        outside_m = outside_by_m(self.zone, placements)
-        for (device, placement), miss_m, out_m in zip(placements.items(), misses_m, outside_m, strict=True):
-            heading_in = miss_m == 0 and out_m > 0 and abs(placement.velocity) > SLOWEST_APPROACH_M_S
+        for device, (_, _, _, track, _, still_s, setting_off) in placements.items():
+            out_m, began = self._out_m[track], (device,) in self.occasions
             # Someone on their way out, or first placed inside, has not approached.
-            began = (device,) in self.occasions
-            yield (device,), heading_in and (began or out_m > HYSTERESIS_M), miss_m < 2 * HYSTERESIS_M
+            walks_in = self._on_course[track] and still_s < STILL_S and (began or out_m > HYSTERESIS_M)
+            holds = out_m > 0 and (walks_in or (setting_off and self._waiting[track]))
+            # A wait outside ends the approach, so that setting off is a new one.
+            yield (device,), holds, self._miss_m[track] < 2 * HYSTERESIS_M and (still_s < WAIT_S or out_m == 0)
 
 
 class Passage(NamedTuple):

@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 
 from vitag_edge.association.matcher import Matching
-from vitag_edge.association.scene import MATCHABLE_FOR_S
-from vitag_edge.phones.phone import OLDEST_RANGE_S, Phone
+from vitag_edge.phones.phone import MATCHABLE_FOR_S, OLDEST_RANGE_S, Phone
 
 
 def standings(matching: Matching | None, phones: Mapping[str, Phone], now_s: float) -> Iterator[tuple[str, str, str]]:
@@ -14,7 +13,7 @@ def standings(matching: Matching | None, phones: Mapping[str, Phone], now_s: flo
     chances: dict[str, tuple[float, float]] = {}  # of the person, and of the place
     if matching:
         for pair, p_place in zip(matching.pairs, matching.p_place(), strict=True):
-            chances[matching.window.devices[pair.phone]] = pair.p, p_place
+            chances[matching.devices[pair.phone]] = pair.p, p_place
     for device, phone in phones.items():
         p, p_place = chances.get(device, (0.0, 0.0))
         if now_s - phone.sampled_s > MATCHABLE_FOR_S:
@@ -29,5 +28,11 @@ def standings(matching: Matching | None, phones: Mapping[str, Phone], now_s: flo
             yield device, "ambiguous", f"one person fits best, but only with p = {p:.2f}"
         elif now_s - phone.ranged_s > OLDEST_RANGE_S:
             yield device, "no_ranges", "no FTM ranges arrive, and its motion alone fits nobody in view"
+        elif matching.offset_suspect:
+            yield (
+                device,
+                "unmatched",
+                "it fits nobody in view, nor have other ranging phones: the FTM offset may be off",
+            )
         else:
             yield device, "unmatched", "its ranges and motion fit nobody in view"

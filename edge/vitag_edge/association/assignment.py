@@ -1,54 +1,107 @@
-"""One phone to one person at most, with "no phone" and "not in view" as ordinary answers."""
+"""One phone to one track at most, with "no phone" and "not in view" as ordinary answers.
+
+A matching's weight is the product of its pairs' odds, and a pair's marginal is the share of all the weight that lies
+in matchings with that pair. The sum is exact within each cluster of tracks and phones that compete for each other.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.optimize import linear_sum_assignment
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
-from vitag_engines.signature import Floats
+from vitag_engines.signature import Floats, Mask
+
+MAX_LOG_ODDS = 40.0
+SCALING_ROUNDS = 12
+NEGLIGIBLE = 2e-3  # a pair whose rough marginal is below this joins no two clusters
+MAX_EXACT = 8  # tracks or phones in a cluster, whichever are fewer: the sum takes 2 to this power
+
+Indices = NDArray[np.intp]
 
 
 class Pair(NamedTuple):
-    person: int
+    track: int
     phone: int
     p: float
 
 
 class Assignment(NamedTuple):
-    pairs: list[Pair]
-    holders: Floats  # [pairs, people]: the chance that each person has the pair's phone. The rest is nobody in view.
+    pairs: list[Pair]  # the likeliest matching, however unsure
+    marginals: Floats  # [N, M]. What a column lacks of 1 is the chance that the phone is with nobody in view.
 
 
 def assign(log_odds: Floats) -> Assignment:
-    """The likeliest matching of [people, phones], and for each pair the chance that it is right.
+    log_odds = np.where(np.isfinite(log_odds), np.minimum(log_odds, MAX_LOG_ODDS), -np.inf).astype(np.float64)
+    marginals = _marginals(np.exp(log_odds))
+    best = zip(*linear_sum_assignment(np.maximum(log_odds, 0), maximize=True), strict=True)
+    return Assignment([Pair(int(n), int(m), float(marginals[n, m])) for n, m in best if log_odds[n, m] > 0], marginals)
 
-    A matching's weight is the product of its pairs' odds. Each other way to explain a pair is a cycle: its
-    person takes another pair's phone, whose person takes another's, and so on back. An extra node stands for
-    everyone unmatched. Cycles of two and three nodes hold nearly all the weight, and unlike belief
-    propagation they leave two companions at an even chance.
-    """
-    log_odds = np.where(np.isfinite(log_odds), log_odds, -np.inf).astype(np.float64)
-    people, phones = linear_sum_assignment(np.maximum(log_odds, 0), maximize=True)
-    likely = log_odds[people, phones] > 0
-    people, phones = people[likely], phones[likely]
 
-    odds = np.exp(log_odds)
-    spare_people, spare_phones = np.ones(odds.shape[0]), np.ones(odds.shape[1])
-    spare_people[people] = spare_phones[phones] = 0
-    own, rows = odds[people, phones], odds[people]
-    moves = rows[:, phones] / own[:, None]  # [a, b]: a's person takes b's phone
-    np.fill_diagonal(moves, 0)
-    leaves = (1 + rows @ spare_phones) / own  # a's person takes a spare phone, or none
-    takers = spare_people[:, None] * odds[:, phones]  # a spare person takes b's phone
-    filled = 1 + takers.sum(axis=0)  # or nobody does
+def rough_marginals(odds: Floats) -> tuple[Floats, Floats]:
+    """Sinkhorn's scales u [N] and v [M]. u odds v is softer than the true marginals, and so misses no rival."""
+    u, v = (1 / np.sqrt(1 + odds.max(axis=axis, initial=0)) for axis in (1, 0))
+    for _ in range(SCALING_ROUNDS):
+        u = 1 / (1 + odds @ v)
+        v = 1 / (1 + u @ odds)
+    return u, v
 
-    # Every cycle through a ends with someone else, or nobody, holding a's phone.
-    to_pairs = (moves + moves @ moves + np.outer(leaves, filled)) * moves.T
-    to_spares = leaves + moves @ leaves
-    total = 1 + to_pairs.sum(axis=1) + to_spares * filled
-    holders = to_spares[:, None] * takers.T
-    holders[:, people] = to_pairs + np.eye(len(people))
-    pairs = [Pair(*row) for row in zip(people.tolist(), phones.tolist(), (1 / total).tolist(), strict=True)]
-    return Assignment(pairs, holders / total[:, None])
+
+def _marginals(odds: Floats) -> Floats:
+    u, v = rough_marginals(odds)
+    clusters = list(_clusters(u[:, None] * odds * v, np.arange(len(u)), np.arange(len(v)), NEGLIGIBLE))
+    inside: Mask = np.zeros(odds.shape, bool)
+    for tracks, phones in clusters:
+        inside[tracks[:, None], phones] = True
+
+    # To a cluster, a partner outside it is one more way to stay unmatched.
+    outside = odds * ~inside
+    track_free, phone_free = 1 + outside @ v, 1 + u @ outside
+    odds = odds * inside / (track_free[:, None] * phone_free)
+    marginals = odds / (1 + odds)  # which is exact for a cluster of one pair
+    for tracks, phones in clusters:
+        if len(tracks) + len(phones) > 2:
+            block = odds[tracks[:, None], phones]
+            marginals[tracks[:, None], phones] = _exact(block) if len(phones) <= len(tracks) else _exact(block.T).T
+    return marginals + u[:, None] * outside * np.maximum(1 - marginals.sum(axis=0), 0) / phone_free
+
+
+def _clusters(rough: Floats, tracks: Indices, phones: Indices, least: float) -> Iterator[tuple[Indices, Indices]]:
+    """One that is too large falls apart at its weakest pairs."""
+    rows, columns = np.nonzero(rough[tracks[:, None], phones] > least)
+    size = len(tracks) + len(phones)
+    graph = coo_array((np.ones(len(rows)), (rows, len(tracks) + columns)), shape=(size, size))
+    labels = connected_components(graph, directed=False)[1]
+    for label in np.unique(labels[rows]):
+        members = tracks[labels[: len(tracks)] == label], phones[labels[len(tracks) :] == label]
+        if min(map(len, members)) <= MAX_EXACT:
+            yield members
+        else:
+            yield from _clusters(rough, *members, 2 * least)
+
+
+def _exact(odds: Floats) -> Floats:
+    """Forward and backward over the rows, where a state is the set of columns that are taken."""
+    toggled, taken = _subsets(odds.shape[1])
+    forward = [np.eye(1, len(toggled))[0]]
+    for row in odds:
+        forward.append(forward[-1] + (forward[-1][toggled] * taken) @ row)
+    backward, weights = np.ones(len(toggled)), np.empty_like(odds)
+    for index in reversed(range(len(odds))):
+        onward = backward[toggled] * (1 - taken) * odds[index]
+        weights[index] = forward[index] @ onward
+        backward = backward + onward.sum(axis=1)
+    return weights / backward[0]
+
+
+@cache
+def _subsets(columns: int) -> tuple[Indices, Floats]:
+    """[sets, columns]: each set with each column toggled, and whether it holds that column."""
+    sets, bits = np.arange(1 << columns)[:, None], 1 << np.arange(columns)
+    return sets ^ bits, (sets & bits > 0).astype(float)

@@ -3,59 +3,61 @@
 from __future__ import annotations
 
 import math
-from collections import deque
-from dataclasses import dataclass
+from collections import defaultdict
 
+import numpy as np
+
+from vitag_edge.association.calibration import Calibration
 from vitag_edge.association.matcher import Matching
-from vitag_edge.association.scene import Scene
+from vitag_edge.phones.registry import Phones
 
 TILT_DEG = 3.0
 RANGING_GAP_S = 10.0
-FAIR_CHANCE_S = 20.0  # of ranging, with someone unmatched in view
-MATCHED_S = 4.0  # a wrong match seldom lasts this long
-PHONES_JUDGED = 12
+FAIR_CHANCE_S = 8.0  # of walking and ranging, while someone unmatched walks in view at about that range
+ABOUT_THAT_RANGE_M = 7.0
+MATCHED_S = 2.0  # a wrong match seldom lasts this long
+MISSES_FOR_SUSPICION, MISSES_FOR_DRIFT = 6, 12  # phones in a row
 
 
-@dataclass
-class Record:
-    chance_s: float = 0.0
-    matched_s: float = 0.0
-    judged: bool = False
+class HealthMonitor:
+    def __init__(self, calibration: Calibration) -> None:
+        self._calibration = calibration
+        self._chance_s: dict[int, float] = defaultdict(float)  # by phone id
+        self._matched_s: dict[int, float] = defaultdict(float)
+        self._misses = 0
 
+    def observe(self, matching: Matching) -> None:
+        """Count the ranging phones in a row that should have fitted someone. One on a desk is not expected to."""
+        if (step := matching.step) is None:
+            return
+        tracks, dt = matching.snapshot.tracks, float(step.inputs.elapsed_s[0])
+        free = (tracks.unseen_s == 0) & ~tracks.standing
+        free[[pair.track for pair in matching.confident]] = False
+        near = np.abs(np.abs(tracks.position[free, None]) - step.readings.range_m) < ABOUT_THAT_RANGE_M
+        for phone in np.flatnonzero(near.any(axis=0) & step.readings.walking):
+            key = matching.phone_ids[phone]
+            if self._chance_s[key] < FAIR_CHANCE_S <= self._chance_s[key] + dt and self._matched_s[key] < MATCHED_S:
+                self._misses += 1
+                self._calibration.offset_suspect |= self._misses >= MISSES_FOR_SUSPICION
+            self._chance_s[key] += dt
+        for pair in matching.confident:
+            if step.population.ranging[pair.phone]:
+                self._matched_s[key := matching.phone_ids[pair.phone]] += dt
+                if self._matched_s[key] >= MATCHED_S and not tracks.standing[pair.track]:
+                    self._misses = 0
+        for seconds in (self._chance_s, self._matched_s):
+            for gone in seconds.keys() - matching.phone_ids:
+                del seconds[gone]
 
-class Vigil:
-    def __init__(self) -> None:
-        self.concerns: list[str] = []
-        self._records: dict[int, Record] = {}  # by phone serial
-        self._outcomes: deque[bool] = deque(maxlen=PHONES_JUDGED)
-        self._at_s = float("-inf")
-
-    def observe(self, scene: Scene, matching: Matching | None, now_s: float) -> None:
-        self._records = {phone.serial: self._records.get(phone.serial, Record()) for phone in scene.phones.values()}
-        if matching and now_s - matching.window.at_s < 1:
-            self._judge(scene, matching, now_s)
-        self._at_s, self.concerns = now_s, []
-
+    def concerns(self, phones: Phones, tilt_rad: float) -> list[str]:
+        concerns = []
         # One phone may simply stop ranging. When all that could have stopped, the bridge or the AP has.
-        ranged_s = [phone.ranged_s for phone in scene.phones.values() if math.isfinite(phone.ranged_s)]
-        if len(ranged_s) >= 2 and max(p.heard_s for p in scene.phones.values()) - max(ranged_s) > RANGING_GAP_S:
-            self.concerns.append("ranging stopped: phones that had FTM ranges no longer get any")
-        if abs(tilt_deg := math.degrees(scene.tilt_rad)) > TILT_DEG:
+        ranged_s = [phone.ranged_s for phone in phones.values() if math.isfinite(phone.ranged_s)]
+        if len(ranged_s) >= 2 and max(phone.heard_s for phone in phones.values()) - max(ranged_s) > RANGING_GAP_S:
+            concerns.append("ranging stopped: phones that had FTM ranges no longer get any")
+        if abs(tilt_deg := math.degrees(tilt_rad)) > TILT_DEG:
             way = "down" if tilt_deg > 0 else "up"
-            self.concerns.append(f"calibration drift: the camera points further {way} than configured")
-        if len(self._outcomes) == PHONES_JUDGED and not any(self._outcomes):
-            self.concerns.append(f"calibration drift: none of the last {PHONES_JUDGED} phones fitted anyone in view")
-
-    def _judge(self, scene: Scene, matching: Matching, now_s: float) -> None:
-        dt, window, confident = min(now_s - self._at_s, 1.0), matching.window, matching.confident
-        matched = {window.phone_serials[pair.phone] for pair in confident}
-        for phone in scene.phones.values():
-            record = self._records[phone.serial]
-            record.matched_s += dt * (phone.serial in matched)
-            record.chance_s += dt * (now_s - phone.ranged_s < 2 and len(window.serials) > len(confident))
-            if record.matched_s >= MATCHED_S > record.matched_s - dt and phone.serial in matched:
-                self._outcomes.append(True)
-                record.judged = True
-            elif record.chance_s >= FAIR_CHANCE_S and not record.judged:
-                self._outcomes.append(False)
-                record.judged = True
+            concerns.append(f"calibration drift: the camera points further {way} than configured")
+        if self._misses >= MISSES_FOR_DRIFT:
+            concerns.append(f"calibration drift: none of the last {MISSES_FOR_DRIFT} phones fitted anyone in view")
+        return concerns

@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, disable_created_metrics
 
 from vitag_edge.protocol import INPUT_FILTERS
-from vitag_edge.stages import STAGES
+from vitag_engines.stages import STAGES
 
 STAGE_BUCKETS_S = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0)
 LATENCY_BUCKETS_S = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.15, 0.25, 0.5, 1.0, 2.5)
@@ -35,6 +35,8 @@ class Metrics:
         self.people = self._gauge("people", "People in the last frame.")
         self.phones = self._gauge("phones", "Phones that are streaming.")
         self.matches = self._gauge("matches", "Confident matches in the last frame.")
+        self.steps = self._gauge("steps_in_use", "1 while the boxes are known to show people's steps.")
+        self.step_lag = self._gauge("step_lag_degrees", "From the widest box to the step that a phone feels.")
         self.outbox = self._gauge("outbox_messages", "Messages that the broker has yet to acknowledge.")
         self.recording_bytes = self._gauge("recording_bytes", "Size of all recordings.")
 

@@ -179,6 +179,7 @@ class Daemon:
         elif not worker.frames_flow and not self._core_problem():
             yield "camera", "no usable frames"
         yield "engine", worker.backend_problem
+        yield "engine", worker.model_problem
         yield from (("matching", concern) for concern in worker.concerns)
         yield "config", self._refused_config
         yield "recording", self._recorder.problem if self._recorder.is_alive() else "its thread has failed"
@@ -197,7 +198,8 @@ class Daemon:
 
     def _describe(self, state: Literal["online", "degraded", "stopped", "offline"], reasons: list[str]) -> Status:
         worker = self._worker
-        return Status(state, reasons, self._version, worker.config.hash, worker.backend_name, worker.config.shadow)
+        config = worker.config
+        return Status(state, reasons, self._version, config.hash, worker.backend_name, config.shadow, worker.steps)
 
     def _will(self) -> bytes:
         return msgspec.json.encode(self._describe("offline", []))
@@ -212,6 +214,7 @@ class Daemon:
         if status.backend:
             metrics.backend.labels(status.backend).set(1)
         metrics.shadow.set(status.shadow)
+        metrics.steps.set(status.steps == "in use")
         if (status.state, status.reasons) != (self._status.state, self._status.reasons):
             log.log(logging.WARNING if status.reasons else logging.INFO, "%s", line)
             self._service.show(line)

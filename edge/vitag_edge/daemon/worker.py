@@ -19,7 +19,7 @@ from vitag_edge.daemon.metrics import Metrics
 from vitag_edge.mqtt.inbox import Inbound, Inbox
 from vitag_edge.mqtt.outbox import Outbox
 from vitag_edge.pipeline import Pipeline
-from vitag_edge.protocol import Outgoing, Topic
+from vitag_edge.protocol import Outgoing, Steps, Topic
 from vitag_edge.site import Lens
 from vitag_edge.storage.recorder import Recorder
 from vitag_edge.storage.recording import Recorded
@@ -59,9 +59,11 @@ class Worker(threading.Thread):
         self.backend_name = ""
         self.backend_problem: str | None = None
         self.concerns: list[str] = []
+        self.steps: Steps = "unchecked"
 
         self._inbox, self._outbox, self._recorder, self._state, self._metrics = inbox, outbox, recorder, state, metrics
         self._model = load_model(config.engine.model)
+        self.model_problem = self._model.problem and f"engine.model: {self._model.problem}"
         self._calls: deque[Callable[[], None]] = deque()
         self._optics: tuple[Lens, float] | None = None
         self._counted: dict[str, Counter[str]] = {"dropped": Counter(), "decided": Counter()}
@@ -97,7 +99,6 @@ class Worker(threading.Thread):
             try:
                 self._pipeline = Pipeline(
                     self.config,
-                    self._model,
                     self._backend,
                     run_id=secrets.token_hex(8),
                     learned=self._state.load(),
@@ -190,10 +191,11 @@ class Worker(threading.Thread):
                 metric.labels(label).inc(more)
             self._counted[name] = counts.copy()
         latest = pipeline.latest if self.frames_flow else None
-        metrics.people.set(len(latest.window.tracks) if latest else 0)
+        metrics.people.set(len(latest.snapshot.tracks) if latest else 0)
         metrics.matches.set(len(latest.matches) if latest else 0)
-        metrics.phones.set(len(pipeline.scene.phones))
+        metrics.phones.set(len(pipeline.phones))
 
-        self.concerns = pipeline.concerns()
+        self.concerns, self.steps = pipeline.concerns(), pipeline.matcher.calibration.step_lag.steps
+        metrics.step_lag.set(pipeline.matcher.calibration.step_lag.lag_deg)
         self.backend_name, self.backend_problem = self._backend.name, self._backend.problem
         self._state.newest = msgspec.json.encode(pipeline.matcher.calibration.learned)

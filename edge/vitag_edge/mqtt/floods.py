@@ -9,9 +9,9 @@ from __future__ import annotations
 
 from collections import Counter
 
-from vitag_edge.association.scene import FORGOTTEN_AFTER_S
 from vitag_edge.limits import MAX_MESSAGES_PER_S, MAX_PHONES
 from vitag_edge.phones.phone import BURST_S
+from vitag_edge.phones.registry import FORGOTTEN_AFTER_S
 from vitag_edge.protocol import INPUT_FILTERS, Refused, Topic, parse_topic
 
 FLOOD_MESSAGES = MAX_MESSAGES_PER_S * BURST_S  # more than the fastest honest phone saves up in a Wi-Fi stall

@@ -18,6 +18,7 @@ GRAVITY_M_S2 = 9.81
 TILT_S = 2.0  # the accelerometer's pull on "up", and the magnetometer's on "north"
 BIAS_S = 1.0  # anything slower is not gait
 LEAK_S = 0.25  # of the integrals from acceleration to speed and height
+SMOOTHING_S = 0.04  # takes the heel strike out of the vertical acceleration, and delays it by as much
 GAIT_S = 0.6  # about one step
 DIRECTION_S = 2.5
 POSTURE_S = (0.7, 3.0)  # the difference between these two views of "up" shows a phone being moved about
@@ -26,8 +27,10 @@ STILL_M_S2, WALKING_M_S2 = 0.2, 0.55  # RMS vertical acceleration, with the heel
 
 
 class Motion(NamedTuple):
+    at_s: float  # the time for which the next field holds
+    vertical_m_s2: float  # its mean since the last reading
     yaw_rad: float  # turned about gravity since the first sample, anticlockwise
-    bounce: float  # square root of the RMS vertical acceleration, which makes it nearly linear in speed
+    step_energy: float  # square root of the RMS vertical acceleration, which makes it nearly linear in speed
     cadence_hz: float  # fades to 0 when standing
     east: float  # direction of travel; the length, 0 to 1, is its confidence
     north: float
@@ -38,7 +41,7 @@ class Motion(NamedTuple):
     screen_up: float
 
 
-class MotionFilter:
+class ImuFilter:
     def __init__(self) -> None:
         self._up: Vector | None = None  # in the phone's axes, like `_north`
         self._north: Vector = (0.0, 1.0, 0.0)
@@ -47,14 +50,16 @@ class MotionFilter:
         self._yaw = 0.0
         self._walked = 0j
         self._vertical_bias, self._level_bias = GRAVITY_M_S2, 0j
-        self._lift = self._rise = self._height = 0.0  # vertical acceleration, speed and position
-        self._lift_power = self._rise_power = 0.0
-        self._surge = self._pointing = 0j  # both kept in the turning frame, so that they do not lag a turn
-        self._surge_scale = 0.0
+        self._vertical = self._vertical_speed = self._height = 0.0  # vertical acceleration, speed and position
+        self._vertical_power = self._speed_power = 0.0
+        self._forward = self._pointing = 0j  # both kept in the turning frame, so that they do not lag a turn
+        self._forward_scale = 0.0
         self._heading = 1 + 0j
+        self._unread_s = self._time_sum = self._vertical_sum = 0.0  # integrals since the last reading
 
     def step(
         self,
+        at_s: float,
         dt: float,
         acc: Vector,
         gyro: Vector,
@@ -77,37 +82,45 @@ class MotionFilter:
         level = (level - self._level_bias) / self._heading
 
         keep = LEAK_S / (LEAK_S + dt)
-        self._lift += dt / (0.04 + dt) * (vertical - self._lift)
-        self._rise = keep * (self._rise + vertical * dt)
-        self._height = keep * (self._height + self._rise * dt)
-        swing = self._rise - self._height / LEAK_S  # the leak's own drift taken out
+        self._vertical += dt / (SMOOTHING_S + dt) * (vertical - self._vertical)
+        self._vertical_speed = keep * (self._vertical_speed + vertical * dt)
+        self._height = keep * (self._height + self._vertical_speed * dt)
+        swing = self._vertical_speed - self._height / LEAK_S  # the leak's own drift taken out
         pull = dt / (GAIT_S + dt)
-        self._lift_power += pull * (self._lift * self._lift - self._lift_power)
-        self._rise_power += pull * (swing * swing - self._rise_power)
+        self._vertical_power += pull * (self._vertical * self._vertical - self._vertical_power)
+        self._speed_power += pull * (swing * swing - self._speed_power)
 
         # A walker vaults over each leg, slowing on the way up and speeding up on the way down.
         # Level acceleration that goes with falling therefore points forward.
         pull = dt / (DIRECTION_S + dt)
-        self._surge += pull * (-level * self._rise - self._surge)
-        self._surge_scale += pull * (abs(level * self._rise) - self._surge_scale)
+        self._forward += pull * (-level * self._vertical_speed - self._forward)
+        self._forward_scale += pull * (abs(level * self._vertical_speed) - self._forward_scale)
         # A phone that is being read points ahead with its top edge, or with its back as it is raised.
         reading = _share((uz - 0.3) / 0.3)
         self._pointing += 3 * pull * (reading * complex(ey - ez, ny - nz) / self._heading - self._pointing)
 
-        self._walked += self._walking() * self._heading * dt
+        self._walked += self.walking * self._heading * dt
+        self._unread_s += dt
+        self._time_sum += at_s * dt
+        self._vertical_sum += self._vertical * dt
 
-    def read(self, dt: float) -> Motion:
-        """The state now, `dt` seconds after the last reading."""
+    def read(self) -> Motion:
+        """The state now. There must have been a sample since the last reading."""
+        dt = self._unread_s
+        at_s, vertical_m_s2 = self._time_sum / dt - SMOOTHING_S, self._vertical_sum / dt
+        self._unread_s = self._time_sum = self._vertical_sum = 0.0
         up = self._up or (0.0, 0.0, 1.0)
         for index, span_s in enumerate(POSTURE_S):
             self._posture[index] = _blend(self._posture[index], up, dt / (span_s + dt))
-        walking = self._walking()
-        cadence_hz = math.sqrt(self._lift_power / (self._rise_power + 1e-5)) / math.tau
-        direction = self._pointing / max(1.0, abs(self._pointing)) + self._surge / (self._surge_scale + 0.01)
+        walking = self.walking
+        cadence_hz = math.sqrt(self._vertical_power / (self._speed_power + 1e-5)) / math.tau
+        direction = self._pointing / max(1.0, abs(self._pointing)) + self._forward / (self._forward_scale + 0.01)
         direction *= self._has_compass * walking * self._heading / max(1.8, abs(direction))
         return Motion(
+            at_s,
+            vertical_m_s2,
             self._yaw,
-            self._lift_power**0.25,
+            self._vertical_power**0.25,
             walking * min(cadence_hz, 4.0),
             direction.real,
             direction.imag,
@@ -118,8 +131,9 @@ class MotionFilter:
             up[2],
         )
 
-    def _walking(self) -> float:
-        return _share((math.sqrt(self._lift_power) - STILL_M_S2) / (WALKING_M_S2 - STILL_M_S2))
+    @property
+    def walking(self) -> float:
+        return _share((math.sqrt(self._vertical_power) - STILL_M_S2) / (WALKING_M_S2 - STILL_M_S2))
 
     def _orient(
         self, dt: float, acc: Vector, gyro: Vector, mag: Vector | None, quat: Quaternion | None, gravity: Vector | None

@@ -1,25 +1,24 @@
-"""One phone's recent past, on the pole's clock. Nothing here is shared between phones."""
+"""One phone: its allowance of messages, its clock and its IMU filter."""
 
 from __future__ import annotations
 
-import cmath
 import math
 from itertools import repeat
 from operator import itemgetter
 
-import numpy as np
-
 from vitag_edge.limits import MAX_MESSAGES_PER_S, MAX_SAMPLES_PER_S
 from vitag_edge.phones.clock import SenderClock
 from vitag_edge.phones.formats import ImuReader
-from vitag_edge.phones.imu_filter import Motion, MotionFilter
+from vitag_edge.phones.history import History
+from vitag_edge.phones.imu_filter import ImuFilter
 from vitag_edge.protocol import ImuBatch, Range, Refused
+from vitag_engines.signature import SLOT_S
 
-TICK_S = 0.1  # the past is kept on this grid
-HISTORY_TICKS = 200
 LONGEST_STEP_S = 0.25  # a longer gap between samples is an outage, not a slow sensor
 OLDEST_RANGE_S = 3.0
-USUAL_RANGE_STD_M = 0.4
+MATCHABLE_FOR_S = 6.5  # after its last sample: a match outlasts a Wi-Fi stall of 5 s
+WALKING_AT = 0.5
+WAIT_S = 2.0  # with no step, after which the next one is a first step
 BURST_S = 5.0  # of allowance that a phone may save up, for the backlog after a Wi-Fi stall
 
 
@@ -38,21 +37,23 @@ class Allowance:
 
 
 class Phone:
-    """`motions` and `ranges` are rings indexed by tick. A row's first column is the tick that it holds."""
-
-    def __init__(self, serial: int, now_s: float) -> None:
-        self.serial = serial  # a device that leaves and returns gets a new one, and so inherits nothing
+    def __init__(self, phone_id: int, history: History, row: int, now_s: float) -> None:
+        self.id = phone_id  # a device that leaves and returns gets a new one, and so inherits nothing
+        self.row = row  # in the history
         self.reader = ImuReader()
         self.clock = SenderClock()
-        self.heard_s = now_s
-        self.sampled_s = self.ranged_s = float("-inf")
         self.messages = Allowance(MAX_MESSAGES_PER_S, now_s)
-        self.motions = np.full((HISTORY_TICKS, 1 + len(Motion._fields)), np.nan)
-        self.ranges = np.full((HISTORY_TICKS, 3), np.nan)  # tick, range, reported spread
+        self.heard_s = now_s
+        self.sampled_s = self.ranged_s = self.walked_s = self.set_off_s = float("-inf")  # when each last happened
+        self.slot: int | None = None  # that of the newest sample; those before it are in the history
+        self._history = history
         self._samples = Allowance(MAX_SAMPLES_PER_S, now_s)
-        self._filter = MotionFilter()
-        self._motion = self._filter.read(0.0)
-        self._read_s = float("-inf")
+        self._filter = ImuFilter()
+
+    @property
+    def still_s(self) -> float:
+        """For how long its samples have shown no step."""
+        return self.sampled_s - self.walked_s
 
     def take_imu(self, batch: ImuBatch, now_s: float) -> None:
         self._samples.spend(len(batch.t), now_s)
@@ -65,30 +66,22 @@ class Phone:
             dt = at_s - self.sampled_s
             if dt <= 0:
                 continue  # repeated, or overtaken on the way
-            if math.ceil(at_s / TICK_S) * TICK_S - TICK_S >= self.sampled_s > self._read_s:
-                self._store()
-            self._filter.step(dt if dt < LONGEST_STEP_S else 0.02, acc, gyro, mag, quat, gravity)
+            if (slot := math.floor(at_s / SLOT_S)) != self.slot:
+                if self.slot is not None:
+                    self._history.motion.write(self.row, self.slot, self._filter.read())
+                self.slot = slot
+            self._filter.step(at_s, dt if dt < LONGEST_STEP_S else 0.02, acc, gyro, mag, quat, gravity)
             self.sampled_s = at_s
         if self.sampled_s == before_s:
             raise Refused("stale")
-        self._store()
+        if self._filter.walking > WALKING_AT:
+            if self.still_s > WAIT_S:
+                self.set_off_s = self.sampled_s
+            self.walked_s = self.sampled_s
 
     def take_range(self, ftm: Range, now_s: float) -> None:
         at_s = now_s if ftm.t is None else ftm.t + self.clock.offset_s
         if abs(now_s - at_s) > OLDEST_RANGE_S:
             raise Refused("stale")
-        tick = round(min(at_s, now_s) / TICK_S)
-        self.ranges[tick % HISTORY_TICKS] = tick, ftm.range_m, ftm.std_m or USUAL_RANGE_STD_M
+        self._history.ranges.write(self.row, math.floor(min(at_s, now_s) / SLOT_S), (ftm.range_m,))
         self.ranged_s = now_s
-
-    def walked_s(self, at_s: float) -> complex:
-        """Dead reckoning up to `at_s`, which the newest sample usually lags by a batch."""
-        motion = self._motion
-        lag_s = min(max(at_s - self.sampled_s, -1.0), 1.0)
-        return complex(motion.walked_x_s, motion.walked_y_s) + cmath.rect(motion.walking * lag_s, motion.yaw_rad)
-
-    def _store(self) -> None:
-        self._motion = self._filter.read(min(self.sampled_s - self._read_s, 1.0))
-        self._read_s = self.sampled_s
-        tick = math.ceil(self.sampled_s / TICK_S)
-        self.motions[tick % HISTORY_TICKS] = tick, *self._motion

@@ -12,48 +12,51 @@ from vitag_edge.protocol import Detection, Refused
 from vitag_edge.site import Lens, Site
 from vitag_engines.signature import Floats, Mask
 
+Vectors = NDArray[np.complexfloating]  # on the ground, as x + iy
+
 USUAL_STATURE_M = 1.7
 BODY_RADIUS_M = 0.1  # depth is to the near side of a body
 DEPTH_RANGE_M = (0.2, 60.0)
 EDGE_PX = 6.0
 BOX_NOISE_PX = 2.5
-BORROWS_DEPTH_AT = 0.15  # of a box, covered
+BORROWS_DEPTH_AT = 0.15  # of a box, occlusion
 
-# A sighting's readings. The first three are tangents of angles from the optical axis: to the right, then downwards.
+# A measurement's readings. The first three are tangents of angles from the optical axis: to the right, then downwards.
 BEARING, HEAD, FEET, DEPTH = range(4)
 
 
-class Viewpoint(NamedTuple):
+class CameraPose(NamedTuple):
     lens: Lens
     height_m: float
     sin: float  # of the pitch
     cos: float
 
 
-class Sightings(NamedTuple):
+class Measurements(NamedTuple):
     """One frame's people."""
 
-    tracks: NDArray[np.int64]
+    detector_ids: NDArray[np.int64]
     readings: Floats  # [D, 4]. The depth is NaN where there is none to believe.
     noise: Floats  # [D, 3]: the spread of each angle
     half_width: Floats  # of the box, as an angle
-    covered: Floats  # the share of the box that a nearer one overlaps
-    place: Floats  # [D, 2]: roughly, on the ground
+    occlusion: Floats  # the share of the box that a nearer one overlaps
+    whole: Mask  # no edge of the image cuts the box
+    position: Floats  # [D, 2]: roughly, on the ground
     tilt_rad: Floats  # how much further down the camera must point to put an adult's feet on the ground, or NaN
 
 
-def viewpoint_of(site: Site, tilt_rad: float = 0.0) -> Viewpoint:
+def pose_of(site: Site, tilt_rad: float = 0.0) -> CameraPose:
     if site.camera is None or site.mount.pitch_deg is None:
         raise Refused("no_lens")
     pitch_rad = math.radians(site.mount.pitch_deg) + tilt_rad
-    return Viewpoint(site.camera, site.mount.height_m, math.sin(pitch_rad), math.cos(pitch_rad))
+    return CameraPose(site.camera, site.mount.height_m, math.sin(pitch_rad), math.cos(pitch_rad))
 
 
 def stereo_std_m(depth_m: Floats) -> Floats:
     return 0.05 + 0.0035 * depth_m**2
 
 
-def cover(behind: Floats, behind_half_width: Floats, front: Floats, front_half_width: Floats) -> Floats:
+def overlaps(behind: Floats, behind_half_width: Floats, front: Floats, front_half_width: Floats) -> Floats:
     """[B, F], from readings: the share of each box that each other overlaps, if that one's feet are nearer."""
     bearing, head, feet = behind.T[:DEPTH, :, None]
     half_width = behind_half_width[:, None]
@@ -62,8 +65,8 @@ def cover(behind: Floats, behind_half_width: Floats, front: Floats, front_half_w
     return wide.clip(0, 1) * tall.clip(0, 1) * (feet < front[:, FEET])
 
 
-def sight(people: list[Detection], viewpoint: Viewpoint) -> Sightings:
-    lens, height_m, sin, cos = viewpoint
+def measure(people: list[Detection], pose: CameraPose) -> Measurements:
+    lens, height_m, sin, cos = pose
     people = [person for person in people if person.track >= 0 and min(person.box[2:]) > 1]
     # Sorting by place makes all that follows independent of the order of the list.
     people.sort(key=lambda person: person.box)
@@ -75,9 +78,9 @@ def sight(people: list[Detection], viewpoint: Viewpoint) -> Sightings:
     readings = np.array([bearing, below - tall / 2, below + tall / 2, depth_m]).T
 
     # Half hidden, a box takes the depth of whoever is in front.
-    shares = cover(readings, half_width, readings, half_width)
+    shares = overlaps(readings, half_width, readings, half_width)
     borrowed = ((shares > BORROWS_DEPTH_AT) & (depth_m[:, None] < depth_m + 2.5 * stereo_std_m(depth_m))).any(axis=1)
-    covered = shares.max(axis=1, initial=0)
+    occlusion = shares.max(axis=1, initial=0)
 
     ahead = cos - below * sin
     overhead = ahead < 0.5
@@ -94,18 +97,19 @@ def sight(people: list[Detection], viewpoint: Viewpoint) -> Sightings:
     credible = np.isfinite(depth_m) & ~borrowed & (vague | grounded | adult)
     readings[~credible, DEPTH] = np.nan
     rough_m = np.where(credible, depth_m, USUAL_STATURE_M / stature_per_depth).clip(*DEPTH_RANGE_M)
-    return Sightings(
-        tracks=np.array([person.track for person in people], np.int64),
+    return Measurements(
+        detector_ids=np.array([person.track for person in people], np.int64),
         readings=readings,
-        noise=np.hypot(BOX_NOISE_PX / lens.fy, _sway(cut, covered, overhead) * [2 * half_width, tall, tall]).T,
+        noise=np.hypot(BOX_NOISE_PX / lens.fy, _sway(cut, occlusion, overhead) * [2 * half_width, tall, tall]).T,
         half_width=half_width,
-        covered=covered,
-        place=np.array([bearing * rough_m, ahead * rough_m]).T,
+        occlusion=occlusion,
+        whole=~cut.any(axis=0),
+        position=np.array([bearing * rough_m, ahead * rough_m]).T,
         tilt_rad=np.where(adult & ~vague, feet_m / depth_m, np.nan),
     )
 
 
-def _sway(cut: Mask, covered: Floats, overhead: Mask) -> Floats:
+def _sway(cut: Mask, occlusion: Floats, overhead: Mask) -> Floats:
     """[3, D]: how far each angle strays, as a share of the box.
 
     Arms swing, heads bob and feet stride. An edge that the image cuts off says next to nothing, a box behind
@@ -115,6 +119,6 @@ def _sway(cut: Mask, covered: Floats, overhead: Mask) -> Floats:
         [
             0.05 + 0.3 * cut[BEARING],
             0.012 + 2 * cut[HEAD] + 0.2 * overhead,
-            0.025 + 2 * cut[FEET] + 0.2 * overhead + 0.4 * covered,
+            0.025 + 2 * cut[FEET] + 0.2 * overhead + 0.4 * occlusion,
         ]
     )

@@ -13,124 +13,173 @@ from numpy.typing import NDArray
 from scipy.optimize import linear_sum_assignment
 
 from vitag_edge.limits import MAX_PEOPLE
-from vitag_edge.tracking.camera import BEARING, DEPTH, Sightings, Viewpoint, cover
-from vitag_edge.tracking.kalman import VELOCITY, Belief, expect, explain, fix, guess, predict
-from vitag_engines.signature import WINDOW_FRAMES, Floats, Mask
+from vitag_edge.tracking.camera import BEARING, DEPTH, FEET, HEAD, CameraPose, Measurements, Vectors, overlaps
+from vitag_edge.tracking.kalman import (
+    VELOCITY,
+    VX,
+    VY,
+    Gaussian,
+    X,
+    Y,
+    equivalent_measurement,
+    initiate,
+    predict,
+    predict_measurement,
+    update,
+)
+from vitag_engines.signature import WINDOW_SLOTS, Floats, Mask
 
 STANDING_M_S = 0.3
-WALKING_M2_S3, STANDING_M2_S3, WAITING_UNSEEN_M2_S3 = 0.22, 0.06, 0.005  # agilities
+WALKING_M2_S3, STANDING_M2_S3, WAITING_UNSEEN_M2_S3 = 0.22, 0.06, 0.005  # process noise
 
 BLINK_S = 0.5  # a detector misses anyone for this long
 LOST_AFTER_S = 3.0  # unseen with nobody in the way
 WALKS_HIDDEN_FOR_S, WAITS_HIDDEN_FOR_S = 7.5, 70.0  # behind someone else
-HIDDEN_AT = 0.35  # of a box, covered
+HIDDEN_AT = 0.35  # of a box, occlusion
 HALF_WIDTH_M, SHADOW_M = 0.25, 0.5
 KEEPS_PACE_S = 1.3
 
-# Costs of explaining a sighting, as negative log-likelihoods.
+# Costs of explaining a measurement, as negative log-likelihoods.
 NEW_PERSON, REUSED_ID = 16.0, 5.0  # the second is added if the id was someone's
 NEW_ID = 4.0  # for a person whose own id has gone
 SWAPPED_ID, SWAPPED_IN_PASSING = 7.0, 2.5  # for an id that was someone else's; trackers mix up boxes that overlap
-PASSING_AT = 0.1  # of a box, covered
-GATE = 5.0  # spreads of bearing, past which a sighting is not even tried
-DOUBT_SPAN = 8.0  # a rival explanation that costs this much more leaves no doubt
+PASSING_AT = 0.1  # of a box, occlusion
+GATE = 5.0  # spreads of bearing, past which a measurement is not even tried
+AMBIGUITY_SPAN = 8.0  # a rival explanation that costs this much more leaves no ambiguity
 
 Indices = NDArray[np.int64]
 
+# What a track remembers of each slot of time. `frames` counts those in which it was seen, and `means` are over them.
+SLOT = np.dtype(
+    [
+        ("frames", "f8"),
+        ("means", [(name, "f8") for name in ("at_s", "x_m", "y_m", "width", "top", "height", "clear")]),
+        ("position", "c16"),  # filtered, like the velocity
+        ("velocity", "c16"),
+        ("ambiguity", "f8"),
+        ("renamed", "f8"),
+    ]
+)
+STANDING_SLOTS = 10
+
 
 @dataclass
-class People:
+class Tracks:
     """A table with a row for each person, hidden ones included."""
 
-    serial: Indices
-    track: Indices  # the tracker's latest id for them
+    id: Indices  # the pole's own, never used twice
+    detector_id: Indices  # the latest under which the camera reported them
     state: Floats
     covariance: Floats
     age_s: Floats
     unseen_s: Floats
     missing_s: Floats  # unseen and not accounted for
-    jolt: Floats  # how far the latest sighting was from the prediction, in standard deviations
-    doubt: Floats  # 0 to 1: how nearly as well someone else would explain the latest sighting
-    renamed: Mask  # the latest sighting came under another id
-    recent: Floats  # [N, K, 8]: seen, the fix's x, y and spread, and the place and velocity
+    innovation: Floats  # how far the latest measurement was from the prediction, in standard deviations
+    ambiguity: Floats  # 0 to 1: how nearly as well someone else would explain the latest measurement
+    renamed: Mask  # the latest measurement came under another id
+    window: NDArray[np.void]  # [N, WINDOW_SLOTS] of SLOT, oldest first
 
-    def __getitem__(self, rows: Mask | Indices) -> People:
-        return People(*(getattr(self, column.name)[rows] for column in fields(self)))
+    def __getitem__(self, rows: Mask | Indices) -> Tracks:
+        return Tracks(*(getattr(self, column.name)[rows] for column in fields(self)))
 
-    def __add__(self, other: People) -> People:
-        return People(*(np.concatenate([getattr(self, c.name), getattr(other, c.name)]) for c in fields(self)))
+    def __add__(self, other: Tracks) -> Tracks:
+        return Tracks(*(np.concatenate([getattr(self, c.name), getattr(other, c.name)]) for c in fields(self)))
 
     def __len__(self) -> int:
-        return len(self.serial)
+        return len(self.id)
 
     @property
-    def belief(self) -> Belief:
-        return Belief(self.state, self.covariance)
+    def gaussian(self) -> Gaussian:
+        return Gaussian(self.state, self.covariance)
+
+    @property
+    def position(self) -> Vectors:
+        return self.state[:, X] + 1j * self.state[:, Y]
+
+    @property
+    def velocity(self) -> Vectors:
+        return self.state[:, VX] + 1j * self.state[:, VY]
 
     @property
     def standing(self) -> Mask:
-        speed_m_s = np.hypot(*self.recent[:, :, 6:].sum(axis=1).T) / WINDOW_FRAMES
+        speed_m_s = np.abs(self.window["velocity"][:, -STANDING_SLOTS:].sum(axis=1)) / STANDING_SLOTS
         return (speed_m_s < STANDING_M_S) & (self.age_s > 1.5)
 
 
-class PeopleTracker:
+class Tracker:
     def __init__(self) -> None:
-        self.people = _newcomers(np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros((0, 2)))
+        self.tracks = _new_tracks(np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros((0, 2)))
         self._born = 0
 
-    def update(self, sightings: Sightings, viewpoint: Viewpoint, dt: float, slide: bool) -> People:
-        """Take a frame. With `slide` it gets a slot of its own in the window, and else replaces the newest."""
-        people = _advance(self.people, dt)
-        expected = expect(people.belief, viewpoint)
-        rows, columns = _associate(people, expected, sightings)
-        if len(columns) < len(sightings.tracks):
-            new = np.delete(np.arange(len(sightings.tracks)), columns)
-            rows, columns = np.append(rows, len(people) + np.arange(len(new))), np.append(columns, new)
-            people += _newcomers(self._born + np.arange(len(new)), sightings.tracks[new], sightings.place[new])
+    def update(self, measurements: Measurements, pose: CameraPose, at_s: float, dt: float, slots: int) -> Tracks:
+        """Take a frame. The window moves on by `slots`; with none, the frame joins the newest slot."""
+        tracks = _advance(self.tracks, dt)
+        expected = predict_measurement(tracks.gaussian, pose)
+        rows, columns = _associate(tracks, expected, measurements)
+        if len(columns) < len(measurements.detector_ids):
+            new = np.delete(np.arange(len(measurements.detector_ids)), columns)
+            rows, columns = np.append(rows, len(tracks) + np.arange(len(new))), np.append(columns, new)
+            tracks += _new_tracks(
+                self._born + np.arange(len(new)), measurements.detector_ids[new], measurements.position[new]
+            )
             self._born += len(new)
-            expected = expect(people.belief, viewpoint)
-        if slide:
-            people.recent[:, :-1] = people.recent[:, 1:]
-        people.recent[:, -1, :4] = 0
-        sightings = Sightings._make(column[columns] for column in sightings)
-        _correct(people, rows, expected, sightings)
-        if 0 < len(rows) < len(people):
-            _account_for_unseen(people, rows, expected, sightings, dt)
-        people.recent[:, -1, 4:] = people.state[:, :4]
-        if len(people) > MAX_PEOPLE:
-            people = people[np.sort(np.argsort(people.unseen_s, kind="stable")[:MAX_PEOPLE])]
-        self.people = people
-        return people
+            expected = predict_measurement(tracks.gaussian, pose)
+        if slots:
+            _slide(tracks.window, slots)
+        measurements = Measurements._make(column[columns] for column in measurements)
+        _correct(tracks, rows, expected, measurements, at_s)
+        if 0 < len(rows) < len(tracks):
+            _account_for_unseen(tracks, rows, expected, measurements, dt)
+        newest = tracks.window[:, -1]
+        newest["position"], newest["velocity"] = tracks.position, tracks.velocity
+        newest["ambiguity"] = np.maximum(newest["ambiguity"], tracks.ambiguity)
+        newest["renamed"] += tracks.renamed
+        if len(tracks) > MAX_PEOPLE:
+            tracks = tracks[np.sort(np.argsort(tracks.unseen_s, kind="stable")[:MAX_PEOPLE])]
+        self.tracks = tracks
+        return tracks
 
 
-def _newcomers(serials: Indices, tracks: Indices, places: Floats) -> People:
-    recent = np.zeros((len(serials), WINDOW_FRAMES, 8))
-    recent[:, :, 4:6] = places[:, None]
-    age_s, unseen_s, missing_s, jolt, doubt = np.zeros((5, len(serials)))
-    renamed = np.zeros(len(serials), bool)
-    return People(serials, tracks, *guess(places), age_s, unseen_s, missing_s, jolt, doubt, renamed, recent)
+def _new_tracks(ids: Indices, detector_ids: Indices, positions: Floats) -> Tracks:
+    window = np.zeros((len(ids), WINDOW_SLOTS), SLOT)
+    window["position"] = (positions @ [1, 1j])[:, None]
+    age_s, unseen_s, missing_s, innovation, ambiguity = np.zeros((5, len(ids)))
+    renamed = np.zeros(len(ids), bool)
+    return Tracks(
+        ids, detector_ids, *initiate(positions), age_s, unseen_s, missing_s, innovation, ambiguity, renamed, window
+    )
 
 
-def _advance(people: People, dt: float) -> People:
+def _slide(window: NDArray[np.void], slots: int) -> None:
+    slots = min(slots, WINDOW_SLOTS - 1)
+    numbers = window.view(np.float64).reshape(*window.shape, SLOT.itemsize // 8)  # far quicker to move than records
+    numbers[:, :-slots], numbers[:, -slots:] = numbers[:, slots:], 0
+    for held in ("position", "velocity"):
+        window[held][:, -slots:] = window[held][:, -slots - 1, None]
+
+
+def _advance(tracks: Tracks, dt: float) -> Tracks:
     """Move everyone on by `dt`, and drop those who are lost."""
-    still_m2_s3 = np.where(people.unseen_s > BLINK_S, WAITING_UNSEEN_M2_S3, STANDING_M2_S3)
-    people.state, people.covariance = predict(people.belief, dt, np.where(people.standing, still_m2_s3, WALKING_M2_S3))
-    people.age_s += dt
-    people.unseen_s += dt
-    people.missing_s += dt
-    keep = (people.missing_s < LOST_AFTER_S) & (people.unseen_s < WAITS_HIDDEN_FOR_S)
-    return people if keep.all() else people[keep]
+    still_m2_s3 = np.where(tracks.unseen_s > BLINK_S, WAITING_UNSEEN_M2_S3, STANDING_M2_S3)
+    tracks.state, tracks.covariance = predict(
+        tracks.gaussian, dt, np.where(tracks.standing, still_m2_s3, WALKING_M2_S3)
+    )
+    tracks.age_s += dt
+    tracks.unseen_s += dt
+    tracks.missing_s += dt
+    keep = (tracks.missing_s < LOST_AFTER_S) & (tracks.unseen_s < WAITS_HIDDEN_FOR_S)
+    return tracks if keep.all() else tracks[keep]
 
 
-def _associate(people: People, expected: Belief, sightings: Sightings) -> tuple[Indices, Indices]:
-    miss = sightings.readings[:, BEARING] - expected.mean[:, BEARING, None]
-    near = miss**2 < GATE**2 * (expected.covariance[:, BEARING, BEARING, None] + sightings.noise[:, BEARING] ** 2)
+def _associate(tracks: Tracks, expected: Gaussian, measurements: Measurements) -> tuple[Indices, Indices]:
+    miss = measurements.readings[:, BEARING] - expected.mean[:, BEARING, None]
+    near = miss**2 < GATE**2 * (expected.covariance[:, BEARING, BEARING, None] + measurements.noise[:, BEARING] ** 2)
     rows, columns = near.nonzero()
     cost = np.full(near.shape, np.inf)
-    cost[near] = explain(expected.of(rows), sightings.readings[columns], sightings.noise[columns]).cost
+    cost[near] = update(expected.of(rows), measurements.readings[columns], measurements.noise[columns]).cost
 
-    same = people.track[:, None] == sightings.tracks
-    passing = sightings.covered > PASSING_AT
+    same = tracks.detector_id[:, None] == measurements.detector_ids
+    passing = measurements.occlusion > PASSING_AT
     swap = np.where((same @ passing)[:, None] | passing, SWAPPED_IN_PASSING, SWAPPED_ID)
     cost += np.where(same, 0, np.where(same.any(axis=0) | same.any(axis=1)[:, None], swap, NEW_ID))
     gain = (NEW_PERSON + REUSED_ID * same.any(axis=0) - np.minimum(cost, 1e3)) * (cost < NEW_PERSON + REUSED_ID * same)
@@ -141,49 +190,61 @@ def _associate(people: People, expected: Belief, sightings: Sightings) -> tuple[
     rivals = cost.copy()
     rivals[rows, columns] = NEW_PERSON + REUSED_ID
     rival = np.minimum(rivals[rows].min(axis=1, initial=np.inf), rivals[:, columns].min(axis=0, initial=np.inf))
-    people.doubt = np.zeros(len(people))
-    people.doubt[rows] = (1 - (rival - cost[rows, columns]) / DOUBT_SPAN).clip(0, 1)
+    tracks.ambiguity = np.zeros(len(tracks))
+    tracks.ambiguity[rows] = (1 - (rival - cost[rows, columns]) / AMBIGUITY_SPAN).clip(0, 1)
     return rows, columns
 
 
-def _correct(people: People, rows: Indices, expected: Belief, sightings: Sightings) -> None:
-    found = explain(expected.of(rows), sightings.readings, sightings.noise)
-    people.recent[rows, -1, 0], people.recent[rows, -1, 1:4] = 1, fix(people.belief.of(rows), found.belief)
-    people.state[rows], people.covariance[rows] = found.belief
-    people.jolt = np.zeros(len(people))
-    people.jolt[rows] = found.jolt
+def _correct(tracks: Tracks, rows: Indices, expected: Gaussian, measurements: Measurements, at_s: float) -> None:
+    found = update(expected.of(rows), measurements.readings, measurements.noise)
+    x_m, y_m, _ = equivalent_measurement(tracks.gaussian.of(rows), found.gaussian).T
+    top, bottom = measurements.readings[:, HEAD], measurements.readings[:, FEET]
+    clear = measurements.whole * (1 - measurements.occlusion)
+    values = at_s, x_m, y_m, 2 * measurements.half_width, top, bottom - top, clear
+    newest = tracks.window[:, -1]
+    newest["frames"][rows] = frames = newest["frames"][rows] + 1
+    for name, value in zip(SLOT["means"].names or (), values, strict=True):
+        mean = newest["means"][name]
+        mean[rows] += (value - mean[rows]) / frames
+    tracks.state[rows], tracks.covariance[rows] = found.gaussian
+    tracks.innovation = np.zeros(len(tracks))
+    tracks.innovation[rows] = found.innovation
 
-    people.renamed = np.zeros(len(people), bool)
-    people.renamed[rows] = people.track[rows] != sightings.tracks
+    tracks.renamed = np.zeros(len(tracks), bool)
+    tracks.renamed[rows] = tracks.detector_id[rows] != measurements.detector_ids
     # An id has one owner: whoever held it before is now nameless.
-    people.track = np.where((people.track[:, None] == sightings.tracks).any(axis=1), -1, people.track)
-    people.track[rows] = sightings.tracks
-    people.unseen_s[rows] = people.missing_s[rows] = 0
+    tracks.detector_id = np.where(
+        (tracks.detector_id[:, None] == measurements.detector_ids).any(axis=1), -1, tracks.detector_id
+    )
+    tracks.detector_id[rows] = measurements.detector_ids
+    tracks.unseen_s[rows] = tracks.missing_s[rows] = 0
 
 
-def _account_for_unseen(people: People, seen: Indices, expected: Belief, sightings: Sightings, dt: float) -> None:
+def _account_for_unseen(
+    tracks: Tracks, seen: Indices, expected: Gaussian, measurements: Measurements, dt: float
+) -> None:
     """Whoever stays hidden must be keeping to the shadow of the person in front, or they would have shown.
 
     To forget them would be to leave their phone to that person.
     """
-    rows = np.delete(np.arange(len(people)), seen)
+    rows = np.delete(np.arange(len(tracks)), seen)
     readings = expected.mean[rows]
-    shares = cover(readings, HALF_WIDTH_M / readings[:, DEPTH], sightings.readings, sightings.half_width)
+    shares = overlaps(readings, HALF_WIDTH_M / readings[:, DEPTH], measurements.readings, measurements.half_width)
     hidden = shares.max(axis=1) > HIDDEN_AT
     if not hidden.any():
         return
     rows, front = rows[hidden], shares[hidden].argmax(axis=1)
-    walking = ~people.standing[rows]
-    people.missing_s[rows] = walking * (people.missing_s[rows] - dt * (1 - LOST_AFTER_S / WALKS_HIDDEN_FOR_S))
+    walking = ~tracks.standing[rows]
+    tracks.missing_s[rows] = walking * (tracks.missing_s[rows] - dt * (1 - LOST_AFTER_S / WALKS_HIDDEN_FOR_S))
 
-    long = people.unseen_s[rows] > BLINK_S
+    long = tracks.unseen_s[rows] > BLINK_S
     rows, front, walking = rows[long], front[long], walking[long]
     if len(walkers := rows[walking]):
-        shadow = np.where(np.arange(4) == BEARING, sightings.readings[front[walking]], np.nan)
+        shadow = np.where(np.arange(4) == BEARING, measurements.readings[front[walking]], np.nan)
         noise = np.repeat(SHADOW_M / expected.mean[walkers, DEPTH, None], 3, axis=1)
-        people.state[walkers], people.covariance[walkers] = explain(expected.of(walkers), shadow, noise).belief
+        tracks.state[walkers], tracks.covariance[walkers] = update(expected.of(walkers), shadow, noise).gaussian
     pull = min(dt / KEEPS_PACE_S, 1)
-    pace_m_s = people.state[seen[front], VELOCITY] * walking[:, None]
-    people.state[rows, VELOCITY] += pull * (pace_m_s - people.state[rows, VELOCITY])
-    people.covariance[rows, VELOCITY] *= 1 - pull
-    people.covariance[rows, :, VELOCITY] *= 1 - pull
+    pace_m_s = tracks.state[seen[front], VELOCITY] * walking[:, None]
+    tracks.state[rows, VELOCITY] += pull * (pace_m_s - tracks.state[rows, VELOCITY])
+    tracks.covariance[rows, VELOCITY] *= 1 - pull
+    tracks.covariance[rows, :, VELOCITY] *= 1 - pull

@@ -16,6 +16,7 @@ from vitag_edge.site import Lens
 from vitag_edge.zed.health import IDLE_START_S, LATE_S, LONGEST_START_S, Health
 from vitag_edge.zed.process import CLOSE_S, CameraProcess
 from vitag_edge.zed.reports import Captured, Finished, Opened, Trouble
+from vitag_edge.zed.timing import EXPOSURE_TO_STAMP_S
 
 log = logging.getLogger(__name__)
 
@@ -92,6 +93,7 @@ class ZedCamera:
                         report = Trouble("the ZED's frames come too late to warn anyone. Check the GPU's load.")
                     case Captured(frame, captured_s):
                         self.failure, self._hung_starts, self._has_worked = None, 0, True
+                        frame.age_s = round(max(time.monotonic() - captured_s, 0) + EXPOSURE_TO_STAMP_S, 3)
                         self._on_frame(msgspec.json.encode(frame), captured_s)
                     case Finished():
                         self.problem = self.failure = f"{self._settings.svo_file}: played to its end."

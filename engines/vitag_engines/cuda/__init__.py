@@ -1,4 +1,4 @@
-"""The GPU backend: TensorRT for the X-Translator, and a CUDA kernel for the cost.
+"""The GPU backend: TensorRT for the networks, and a CUDA kernel for the cost.
 
 `tensorrt` and `pycuda` are imported only when a GPU is opened, so these modules load anywhere.
 """

@@ -1,11 +1,9 @@
-"""One frame on the GPU: the uploads, both engines, the kernel and the downloads on one stream, then one wait."""
+"""One step on the GPU: one copy in, the three engines and the kernel, and one copy out, all on one stream."""
 
 from __future__ import annotations
 
 import traceback
 from pathlib import Path
-
-import numpy as np
 
 from vitag_engines.bundle import Model
 from vitag_engines.cuda.buffers import Buffer
@@ -13,21 +11,30 @@ from vitag_engines.cuda.cache import Cache
 from vitag_engines.cuda.device import Device
 from vitag_engines.cuda.errors import GpuError
 from vitag_engines.cuda.kernel import CostKernel
-from vitag_engines.signature import CHANNELS, TO_CAMERA, TO_PHONE, WINDOW_FRAMES, Comparison, Floats, Mask, Observed
-from vitag_engines.tensorrt.engine import MAX_BATCH, Translator
+from vitag_engines.signature import BHATTACHARYYA, GRAPHS, MAX_BATCH, Floats, Inputs, Outputs, shape_of
+from vitag_engines.stages import StageTimer, untimed
+from vitag_engines.tensorrt.engine import Engine
 
 
 class Resources:
     """All that lives in the CUDA context, and so must be made and freed while that is current."""
 
     def __init__(self, device: Device, cache: Cache, model: Model, precision: str) -> None:
-        rows, channels = WINDOW_FRAMES * MAX_BATCH, len(CHANNELS)
-        self.stream = device.cuda.Stream()
-        self.observed = Buffer(device.cuda, self.stream, (4 + 4 + 1) * rows * channels + rows)
-        self.cost = Buffer(device.cuda, self.stream, 4 * MAX_BATCH * MAX_BATCH * channels)
-        self.kernel = CostKernel(device, cache)
-        self.to_phone = Translator(device, self.stream, cache, TO_PHONE, model.graphs[TO_PHONE], precision)
-        self.to_camera = Translator(device, self.stream, cache, TO_CAMERA, model.graphs[TO_CAMERA], precision)
+        self.stream = stream = device.cuda.Stream()
+        self.inputs, self.comparison, self.outputs = (
+            Buffer(device.cuda, stream, names) for names in (Inputs._fields, BHATTACHARYYA.outputs, Outputs._fields)
+        )
+        self.kernel = CostKernel(device, stream, cache)
+        self.engines = {}
+        for graph in GRAPHS:
+            if graph is not BHATTACHARYYA:
+                self.engines[graph.name] = Engine(device, stream, cache, graph, model.graphs[graph.name], precision)
+
+    def lay_out(self, tracks: int, phones: int) -> dict[str, int]:
+        """Every tensor's address on the device."""
+        for buffer in (self.inputs, self.comparison, self.outputs):
+            buffer.lay_out(tracks, phones)
+        return self.inputs.addresses | self.comparison.addresses | self.outputs.addresses
 
 
 class GpuBackend:
@@ -44,34 +51,35 @@ class GpuBackend:
                 traceback.clear_frames(error.__traceback__)  # frees the half that was made, while CUDA still can
                 raise
 
-    def translate(self, camera: Floats, trails: Floats) -> tuple[int, int]:
-        """The answers stay on the device, for the next `cost`. What comes back is the number of people and phones."""
-        counts = _within_limit(camera.shape[1], "people"), _within_limit(trails.shape[1], "phones")
+    def step(self, inputs: Inputs, stage: StageTimer = untimed) -> Outputs:
+        """The work is only queued, so nearly all of its time counts towards the last graph's stage."""
+        gpu, sizes = self.resources, inputs.sizes
+        if max(sizes) > MAX_BATCH:
+            raise GpuError(f"{max(sizes)} tracks or phones are more than the {MAX_BATCH} that the GPU's buffers hold.")
         with self.device.current():
-            self.resources.to_phone.launch(camera)
-            self.resources.to_camera.launch(trails)
-        return counts
+            addresses = gpu.lay_out(*sizes)
+            for name, tensor in inputs._asdict().items():
+                gpu.inputs.host[name][...] = tensor
+            gpu.inputs.upload()
+            for graph in GRAPHS:
+                with stage(graph.stage):
+                    if all(0 not in shape_of(name, *sizes) for name in graph.inputs):  # CUDA refuses an empty grid
+                        gpu.engines.get(graph.name, gpu.kernel).launch(addresses, *sizes)
+                    if graph is GRAPHS[-1]:
+                        gpu.outputs.download()
+                        gpu.stream.synchronize()
+        # The next step writes over the pinned memory.
+        return Outputs(*(gpu.outputs.host[name].copy() for name in Outputs._fields))
 
-    def cost(self, translation: tuple[int, int], seen: Mask, phones: Observed) -> Comparison:
-        (people, count), gpu = translation, self.resources
+    def last_comparison(self) -> Floats:
+        """The kernel's own output, which otherwise never leaves the device."""
         with self.device.current():
-            mean, spread = np.asarray(phones.mean, np.float32), np.asarray(phones.spread, np.float32)
-            if people and count:
-                observed = gpu.observed.upload(mean, spread, phones.valid, seen)
-                gpu.kernel.launch(gpu.stream, [gpu.to_phone.output.address, *observed, gpu.cost.address], people, count)
-            answers = gpu.to_phone.download(people), gpu.to_camera.download(count)
-            cost = gpu.cost.download(people, count, len(CHANNELS))
-            gpu.stream.synchronize()
-        return Comparison(*map(np.copy, (*answers, cost)))  # the next frame writes over the pinned memory
+            self.resources.comparison.download()
+            self.resources.stream.synchronize()
+        return self.resources.comparison.host["comparison"].copy()
 
     def close(self) -> None:
         with self.device.current():
-            self.resources.to_phone.close()
-            self.resources.to_camera.close()
+            for engine in self.resources.engines.values():
+                engine.close()
             vars(self.resources).clear()  # a traceback may still hold the object itself
-
-
-def _within_limit(count: int, what: str) -> int:
-    if count > MAX_BATCH:
-        raise GpuError(f"{count} {what} are more than the {MAX_BATCH} that the GPU's buffers hold.")
-    return count

@@ -3,34 +3,48 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+
+from vitag_engines.signature import MAX_BATCH, Floats, shape_of
+
+ALIGNMENT = 64  # floats: TensorRT wants its tensors on multiples of 256 bytes
 
 
 class Buffer:
-    """Pinned host memory and its twin on the device. Copies are queued on the stream, and never waited for."""
+    """Several tensors side by side, in pinned host memory and in its twin on the device.
 
-    def __init__(self, cuda: Any, stream: Any, size_bytes: int) -> None:
-        self._cuda, self._stream = cuda, stream
-        self._host = cuda.pagelocked_empty(size_bytes, np.uint8)
-        self._device = cuda.mem_alloc(size_bytes)
-        self.address = int(self._device)
+    Copies are queued on the stream, and never waited for.
+    """
 
-    def upload(self, *arrays: NDArray[Any]) -> list[int]:
-        """Send the arrays in one copy, and give their addresses. Put the widest type first, to keep all aligned."""
-        addresses, end = [], 0
-        for array in arrays:
-            start, end = end, end + array.nbytes
-            self._host[start:end].view(array.dtype).reshape(array.shape)[...] = array
-            addresses.append(self.address + start)
-        self._cuda.memcpy_htod_async(self.address, self._host[:end], self._stream)
-        return addresses
+    def __init__(self, cuda: Any, stream: Any, names: Iterable[str]) -> None:
+        self._cuda, self._stream, self._names = cuda, stream, list(names)
+        self.addresses: dict[str, int] = {}
+        self.host: dict[str, Floats] = {}
+        size = sum(_padded(shape_of(name, MAX_BATCH, MAX_BATCH)) for name in self._names)
+        self._used = self._pinned = cuda.pagelocked_empty(size, np.float32)
+        self._device = cuda.mem_alloc(self._pinned.nbytes)
 
-    def download(self, *shape: int) -> NDArray[np.float32]:
-        """The result is good from the stream's next synchronisation until this buffer's next use."""
-        host = self._host[: 4 * math.prod(shape)]
-        if host.size:
-            self._cuda.memcpy_dtoh_async(host, self.address, self._stream)
-        return host.view(np.float32).reshape(shape)
+    def lay_out(self, tracks: int, phones: int) -> None:
+        """Set `addresses` and `host` for these sizes. The tensors lie close, so that one short copy moves all."""
+        start = 0
+        for name in self._names:
+            shape = shape_of(name, tracks, phones)
+            self.addresses[name] = int(self._device) + start * self._pinned.itemsize
+            self.host[name] = self._pinned[start : start + math.prod(shape)].reshape(shape)
+            start += _padded(shape)
+        self._used = self._pinned[:start]
+
+    def upload(self) -> None:
+        self._cuda.memcpy_htod_async(int(self._device), self._used, self._stream)
+
+    def download(self) -> None:
+        """`host` is good from the stream's next synchronisation."""
+        if self._used.size:
+            self._cuda.memcpy_dtoh_async(self._used, int(self._device), self._stream)
+
+
+def _padded(shape: tuple[int, ...]) -> int:
+    return -(-math.prod(shape) // ALIGNMENT) * ALIGNMENT

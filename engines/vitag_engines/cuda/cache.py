@@ -16,7 +16,7 @@ from vitag_engines.cuda.errors import GpuError
 log = logging.getLogger(__name__)
 
 HEADER = b"vitag compiled 1\n"  # the format's version. The content's SHA-256 follows, then the content.
-KEPT = 8  # of each kind, and a model has two engines, so that going back a release or a model costs no rebuild
+KEPT = 12  # of each kind, and a model has three engines, so that going back a release or a model costs no rebuild
 
 Loaded = TypeVar("Loaded")
 

@@ -12,17 +12,12 @@ from typing import Any
 from vitag_engines.cuda.cache import Cache
 from vitag_engines.cuda.device import Device
 from vitag_engines.cuda.errors import GpuError, describe
-from vitag_engines.signature import CHANNELS, SPREAD_FLOOR, WINDOW_FRAMES
+from vitag_engines.signature import BHATTACHARYYA, QUANTITIES, STD_FLOOR
 
 SOURCE = Path(__file__).with_name("bhattacharyya.cu")
 THREADS_PER_BLOCK = 128
-PEOPLE_PER_THREAD = 4  # more would save reads of the phones' windows, but leave a small frame too few blocks
-DEFINES = (
-    f"-DFRAMES={WINDOW_FRAMES}",
-    f"-DCHANNELS={len(CHANNELS)}",
-    f"-DPEOPLE_PER_THREAD={PEOPLE_PER_THREAD}",
-    f"-DSPREAD_FLOOR={float(SPREAD_FLOOR)}f",
-)
+TRACKS_PER_THREAD = 4  # more would save reads of the phones' codes, but leave a small frame too few blocks
+DEFINES = (f"-DQUANTITIES={QUANTITIES.size}", f"-DTRACKS_PER_THREAD={TRACKS_PER_THREAD}", f"-DSTD_FLOOR={STD_FLOOR}f")
 CUDA_BIN = "/usr/local/cuda/bin"  # JetPack leaves it off PATH
 
 
@@ -45,7 +40,7 @@ def compile_kernel(architecture: str) -> bytes:
 
 
 class CostKernel:
-    def __init__(self, device: Device, cache: Cache) -> None:
+    def __init__(self, device: Device, stream: Any, cache: Cache) -> None:
         def load(cubin: bytes) -> Any:
             try:
                 return device.cuda.module_from_buffer(cubin)
@@ -53,11 +48,12 @@ class CostKernel:
                 raise GpuError(f"CUDA refuses the compiled kernel: {describe(error)}") from error
 
         key = (SOURCE.read_bytes(), DEFINES, device.architecture, device.cuda.get_driver_version())
+        self._stream = stream
         self._module = cache.fetch("kernel", key, lambda: compile_kernel(device.architecture), load)
         self._function = self._module.get_function("bhattacharyya")
-        self._function.prepare("PPPPPPii")
+        self._function.prepare("PPPii")
 
-    def launch(self, stream: Any, addresses: list[int], people: int, phones: int) -> None:
-        """`addresses` are those of the kernel's six arrays, in its order. CUDA refuses an empty grid."""
-        grid = (-(-phones * len(CHANNELS) // THREADS_PER_BLOCK), -(-people // PEOPLE_PER_THREAD))
-        self._function.prepared_async_call(grid, (THREADS_PER_BLOCK, 1, 1), stream, *addresses, people, phones)
+    def launch(self, addresses: dict[str, int], tracks: int, phones: int) -> None:
+        grid = (-(-phones * QUANTITIES.size // THREADS_PER_BLOCK), -(-tracks // TRACKS_PER_THREAD))
+        arrays = [addresses[name] for name in BHATTACHARYYA.inputs | BHATTACHARYYA.outputs]
+        self._function.prepared_async_call(grid, (THREADS_PER_BLOCK, 1, 1), self._stream, *arrays, tracks, phones)

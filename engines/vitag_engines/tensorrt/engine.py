@@ -1,21 +1,16 @@
-"""A path of the X-Translator as a TensorRT engine, through the calls that versions 8.6, 10 and 11 share."""
+"""One graph as a TensorRT engine, through the calls that versions 8.6, 10 and 11 share."""
 
 from __future__ import annotations
 
 import hashlib
-import math
 from functools import cache
 from typing import Any
 
-import numpy as np
-
-from vitag_engines.cuda.buffers import Buffer
 from vitag_engines.cuda.cache import Cache
 from vitag_engines.cuda.device import Device
 from vitag_engines.cuda.errors import GpuError
-from vitag_engines.signature import Floats, Signature
+from vitag_engines.signature import MAX_BATCH, Signature, shape_of
 
-MAX_BATCH = 256  # people, and phones too
 USUAL_BATCH = 16  # TensorRT picks the tactics that are fastest at this size
 WORKSPACE_BYTES = 256 * 1024 * 1024  # a Jetson's GPU shares its memory with the ZED SDK and all else
 BATCHES = (1, USUAL_BATCH, MAX_BATCH)
@@ -27,7 +22,7 @@ def _logger(trt: Any) -> Any:
     return trt.Logger(trt.Logger.WARNING)
 
 
-def build_engine(trt: Any, path: Signature, onnx: bytes, precision: str) -> bytes:
+def build_engine(trt: Any, graph: Signature, onnx: bytes, precision: str) -> bytes:
     builder = trt.Builder(_logger(trt))
     explicit_batch = trt.__version__.startswith("8.")  # later versions know no other kind
     network = builder.create_network(
@@ -46,7 +41,8 @@ def build_engine(trt: Any, path: Signature, onnx: bytes, precision: str) -> byte
             raise GpuError(f'engine.precision: TensorRT {trt.__version__} cannot lower a model to fp16. Use "fp32".')
         config.set_flag(trt.BuilderFlag.FP16)
     profile = builder.create_optimization_profile()
-    profile.set_shape(path.input, *map(path.input_shape, BATCHES))
+    for name in graph.inputs:
+        profile.set_shape(name, *(shape_of(name, batch, batch) for batch in BATCHES))
     config.add_optimization_profile(profile)
 
     plan = builder.build_serialized_network(network, config)
@@ -55,32 +51,24 @@ def build_engine(trt: Any, path: Signature, onnx: bytes, precision: str) -> byte
     return bytes(plan)
 
 
-class Translator:
-    """One path, with its own input and output on the device."""
-
-    def __init__(self, device: Device, stream: Any, cache: Cache, path: Signature, onnx: bytes, precision: str):
+class Engine:
+    def __init__(self, device: Device, stream: Any, cache: Cache, graph: Signature, onnx: bytes, precision: str):
         trt = device.trt
-        self._path, self._stream, self._batch = path, stream, 0
-        self._input = Buffer(device.cuda, stream, 4 * math.prod(path.input_shape(MAX_BATCH)))
-        self.output = Buffer(device.cuda, stream, 4 * math.prod(path.output_shape(MAX_BATCH)))
+        self._graph, self._stream, self._sizes = graph, stream, (0, 0)
         self._runtime = trt.Runtime(_logger(trt))
         key = (hashlib.sha256(onnx).hexdigest(), trt.__version__, device.name, device.architecture, precision, BATCHES)
-        self._engine = cache.fetch("engine", key, lambda: build_engine(trt, path, onnx, precision), self._load)
+        self._engine = cache.fetch("engine", key, lambda: build_engine(trt, graph, onnx, precision), self._load)
         self._context = _checked(self._engine.create_execution_context(), "create an execution context")
-        _checked(self._context.set_tensor_address(path.input, self._input.address), "bind its input")
-        _checked(self._context.set_tensor_address(path.output, self.output.address), "bind its output")
 
-    def launch(self, batch: Floats) -> None:
-        if not (size := batch.shape[1]):
-            return
-        self._input.upload(np.asarray(batch, np.float32))
-        if size != self._batch:  # a new shape makes TensorRT plan again
-            _checked(self._context.set_input_shape(self._path.input, batch.shape), f"take a batch of {size}")
-            self._batch = size
+    def launch(self, addresses: dict[str, int], tracks: int, phones: int) -> None:
+        if (tracks, phones) != self._sizes:  # a new shape makes TensorRT plan again; the addresses change with it
+            for name in self._graph.inputs:
+                shape = shape_of(name, tracks, phones)
+                _checked(self._context.set_input_shape(name, shape), f"take {name} of shape {shape}")
+            for name in self._graph.inputs | self._graph.outputs:
+                _checked(self._context.set_tensor_address(name, addresses[name]), f"bind {name}")
+            self._sizes = tracks, phones
         _checked(self._context.execute_async_v3(self._stream.handle), "run the engine")
-
-    def download(self, size: int) -> Floats:
-        return self.output.download(*self._path.output_shape(size))
 
     def close(self) -> None:
         del self._context, self._engine, self._runtime  # each must go before the one that made it

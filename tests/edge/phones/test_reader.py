@@ -12,13 +12,15 @@ from support.apps import EPOCH_NS, PLATFORMS, gravity_of, sensor_logger, sensor_
 from vitag_edge.limits import MAX_PAYLOAD_BYTES
 from vitag_edge.phones.formats import SENSOR_LOGGER, SENSOR_SPOT, ImuReader
 from vitag_edge.protocol import ImuBatch, Refused, decode
-from vitag_tools.lab.simulator.imu import feel
+from vitag_tools.lab.simulator.imu import simulate_imu
+from vitag_tools.lab.simulator.steps import steps_along
 
 
 def walk(carry=0, rate_hz=50, seconds=4):
     """Native batches of 200 ms. Each `carry` holds the phone in another way."""
     t, walk_t = np.arange(0, seconds, 1 / rate_hz), np.arange(-1, seconds + 1, 0.1)
-    imu = feel(np.random.default_rng(carry), t, walk_t, 4 * np.exp(0.3j * walk_t), 0.0, 1.7)
+    rng, walk = np.random.default_rng(carry), 4 * np.exp(0.3j * walk_t)
+    imu = simulate_imu(rng, t, walk, steps_along(rng, walk_t, walk, 1.7), 0.0)
     columns, size = {"t": t + 100, **imu._asdict()}, round(rate_hz / 5)
     return [{name: each[i : i + size].tolist() for name, each in columns.items()} for i in range(0, len(t), size)]
 

@@ -3,15 +3,15 @@
 import numpy as np
 
 from vitag_edge.site import Lens, Mount, Site
-from vitag_edge.tracking.camera import stereo_std_m, viewpoint_of
-from vitag_edge.tracking.kalman import STEREO_DOUBT, Belief, expect, explain, fix
+from vitag_edge.tracking.camera import pose_of, stereo_std_m
+from vitag_edge.tracking.kalman import STEREO_INFLATION, Gaussian, equivalent_measurement, predict_measurement, update
 
-VIEWPOINT = viewpoint_of(Site(Mount(3.4, 21.0), Lens(1280, 720, 528, 528, 640, 360)))
+VIEWPOINT = pose_of(Site(Mount(3.4, 21.0), Lens(1280, 720, 528, 528, 640, 360)))
 STATE = np.array([-2.0, 7.0, 1.0, 0.3, 1.6, 0.1])
 
 
 def readings_of(state):
-    return expect(Belief(state[None], np.eye(6)[None]), VIEWPOINT).mean[0, :4]
+    return predict_measurement(Gaussian(state[None], np.eye(6)[None]), VIEWPOINT).mean[0, :4]
 
 
 SLOPES = np.transpose([(readings_of(STATE + step) - readings_of(STATE - step)) / 2e-5 for step in 1e-5 * np.eye(6)])
@@ -21,10 +21,10 @@ def test_readings_that_surprise_little_give_the_textbook_update():
     root = np.random.default_rng(0).normal(0, 0.1, (6, 6))
     prior, noise = root @ root.T, np.array([0.005, 0.006, 0.008])
     miss = np.array([0.004, -0.003, 0.002, 0.1])
-    expected = expect(Belief(STATE[None], prior[None]), VIEWPOINT)
-    found = explain(expected, readings_of(STATE)[None] + miss, noise[None]).belief
+    expected = predict_measurement(Gaussian(STATE[None], prior[None]), VIEWPOINT)
+    found = update(expected, readings_of(STATE)[None] + miss, noise[None]).gaussian
 
-    own = np.diag(np.append(noise, STEREO_DOUBT * stereo_std_m(readings_of(STATE)[3])) ** 2)
+    own = np.diag(np.append(noise, STEREO_INFLATION * stereo_std_m(readings_of(STATE)[3])) ** 2)
     gain = prior @ SLOPES.T @ np.linalg.inv(SLOPES @ prior @ SLOPES.T + own)
     np.testing.assert_allclose(found.mean[0], STATE + gain @ miss, atol=1e-7)
     np.testing.assert_allclose(found.covariance[0], prior - gain @ SLOPES @ prior, atol=1e-7)
@@ -32,6 +32,6 @@ def test_readings_that_surprise_little_give_the_textbook_update():
 
 def test_a_fix_is_the_measurement_that_was_taken():
     # A measurement of (4, 10) with a variance of 3, against a prior at (0, 6) with a variance of 1.
-    before = Belief(np.array([[0.0, 6, 0, 0, 1.7, 0]]), np.eye(6)[None])
-    after = Belief(np.array([[1.0, 7, 0, 0, 1.7, 0]]), 0.75 * np.eye(6)[None])
-    np.testing.assert_allclose(fix(before, after), [[4, 10, np.sqrt(3)]])
+    before = Gaussian(np.array([[0.0, 6, 0, 0, 1.7, 0]]), np.eye(6)[None])
+    after = Gaussian(np.array([[1.0, 7, 0, 0, 1.7, 0]]), 0.75 * np.eye(6)[None])
+    np.testing.assert_allclose(equivalent_measurement(before, after), [[4, 10, np.sqrt(3)]])

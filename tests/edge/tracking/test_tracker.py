@@ -2,8 +2,8 @@ import math
 
 import pytest
 from pytest import approx
-
 from vitag_edge.association.scene import Scene
+
 from vitag_edge.protocol import Detection, Frame, Refused
 from vitag_edge.site import Lens, Mount, Site
 

@@ -8,8 +8,8 @@ import msgspec
 from support.broker import POLE, Spy, eventually
 from support.daemon import VITAG, vitag
 from support.street import SEED, site
-from vitag_edge.stages import STAGES
 from vitag_edge.storage.recording import read_recording
+from vitag_engines.stages import STAGES
 from vitag_tools.lab.simulator.scenes import draw_pole, simulate
 
 

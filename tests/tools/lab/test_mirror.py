@@ -3,15 +3,15 @@
 from dataclasses import replace
 
 import numpy as np
-
 from vitag_edge.association.clues import CLUES, ClueFinder
 from vitag_edge.association.translation import translate
+from vitag_tools.lab.training.evidence import MIRROR
+
 from vitag_edge.phones.imu_filter import Motion
 from vitag_engines.bundle import load_model
 from vitag_engines.onnx_runner import CpuBackend
 from vitag_engines.signature import CAMERA_FEATURES
 from vitag_tools.lab.simulator.scenes import simulate
-from vitag_tools.lab.training.evidence import MIRROR
 from vitag_tools.lab.training.examples import sense
 
 

@@ -4,10 +4,13 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
-
-from support.daemon import vitag
 from vitag_edge.association.clues import CLUES
 from vitag_edge.association.evidence import MAX_LOG_ODDS, Evidence
+from vitag_tools.lab.training.evidence import EvidenceNetwork
+from vitag_tools.lab.training.locator import Locator
+from vitag_tools.lab.training.translator import XTranslator
+
+from support.daemon import vitag
 from vitag_edge.config import Config, Engine
 from vitag_engines.bundle import SHIPPED, load_model
 from vitag_engines.onnx_runner import CpuBackend
@@ -15,11 +18,8 @@ from vitag_engines.signature import GUESSES, WHEREABOUTS
 from vitag_tools.lab.scoring import figures, tally
 from vitag_tools.lab.simulator.scenes import simulate
 from vitag_tools.lab.training.curriculum import Recipe
-from vitag_tools.lab.training.evidence import EvidenceNetwork
 from vitag_tools.lab.training.examples import sense, true_examples
-from vitag_tools.lab.training.locator import Locator
 from vitag_tools.lab.training.recipe import load_weights
-from vitag_tools.lab.training.translator import XTranslator
 from vitag_tools.replay.driver import replay
 from vitag_tools.replay.labels import labels_of
 

@@ -13,22 +13,26 @@ from vitag_tools.replay.driver import Published
 from vitag_tools.replay.labels import Truth
 
 LATE_S = 0.25  # a match that comes later than this after its frame is of no use
-EARLY_S, IN_TIME_S = 10.0, 1.0  # an alert warns of a visit if it comes this long before or after the entry
+EARLY_S, BELATED_S = 10.0, 1.0  # an alert warns of a visit if it comes this long before or after the entry
+REACTION_S = 1.0  # and is in time if it comes this long before
 SHORTEST_VISIT_S = 1.0
-NEAR_M, NEAR_S = 1.0, 1.5  # an alert is right if its phone was this near the zone this recently
+NEAR_M, NEAR_S = (
+    1.0,
+    1.5,
+)  # an alert is right if its phone was this near the zone this recently, or within its rule's reach
 REPEAT_S = 9.75
 
 
 def tally(truth: Truth, published: Iterable[Published]) -> Counter[str]:
     """Counts that can be summed over scenes, for `figures`. Alerts are judged against the first zone."""
     answers: dict[float, tuple[float, Matches]] = {}
-    alerts: dict[str, list[float]] = defaultdict(list)
+    alerts: dict[str, list[tuple[float, str]]] = defaultdict(list)
     for at_s, message in published:
         topic = parse_topic(message.topic)
         if topic.kind == "matches":
             answers[round(message.payload.t, 3)] = at_s, message.payload
         elif topic.kind == "alert":
-            alerts[topic.device].append(at_s)
+            alerts[topic.device].append((at_s, message.payload.data.rule))
 
     counts: Counter[str] = Counter()
     for frame in truth["frames"]:
@@ -42,7 +46,7 @@ def tally(truth: Truth, published: Iterable[Published]) -> Counter[str]:
     return counts
 
 
-def _tally_alerts(truth: Truth, alerts: dict[str, list[float]]) -> Counter[str]:
+def _tally_alerts(truth: Truth, alerts: dict[str, list[tuple[float, str]]]) -> Counter[str]:
     zone = shapely.Polygon(truth["zones"][0]["polygon"])
     trails = defaultdict(list)
     for frame in truth["frames"]:
@@ -50,18 +54,23 @@ def _tally_alerts(truth: Truth, alerts: dict[str, list[float]]) -> Counter[str]:
             trails[device].append((frame["arrived"], *place))
     counts: Counter[str] = Counter()
     for device in trails.keys() | alerts.keys():
-        trail, sent_s = np.array(trails[device]).reshape(-1, 3), np.array(alerts.get(device, []))
+        trail, sent = np.array(trails[device]).reshape(-1, 3), alerts.get(device, [])
+        sent_s = np.array([at_s for at_s, _ in sent])
+        reach_m = np.array([truth.get("reach_m", {}).get(rule, NEAR_M) for _, rule in sent])
         times_s, away_m = trail[:, 0], shapely.distance(zone, shapely.points(trail[:, 1:]))
         ago_s = sent_s[:, None] - times_s
-        near = ((ago_s >= -0.01) & (ago_s <= NEAR_S) & (away_m <= NEAR_M)).any(axis=1)
+        near = ((ago_s >= -0.01) & (ago_s <= NEAR_S) & (away_m <= reach_m[:, None])).any(axis=1)
         counts["alerts"] += len(sent_s)
-        counts["wrong_alerts"] += int((~near | (np.diff(sent_s, prepend=-np.inf) < REPEAT_S)).sum())
+        before_s: dict[str, float] = {}
+        for (at_s, rule), right in zip(sent, near, strict=True):
+            counts["wrong_alerts"] += not right or at_s - before_s.get(rule, -np.inf) < REPEAT_S
+            before_s[rule] = at_s
         for first, after in np.flatnonzero(np.diff(away_m == 0, prepend=False, append=False)).reshape(-1, 2):
             if times_s[after - 1] - times_s[first] >= SHORTEST_VISIT_S:
                 counts["visits"] += 1
-                counts["warned"] += bool(
-                    ((sent_s >= times_s[first] - EARLY_S) & (sent_s <= times_s[first] + IN_TIME_S)).any()
-                )
+                leads_s = times_s[first] - sent_s[sent_s >= times_s[first] - EARLY_S]
+                counts["warned"] += bool((leads_s >= -BELATED_S).any())
+                counts["in_time"] += bool((leads_s >= REACTION_S).any())
     return counts
 
 
@@ -73,6 +82,7 @@ def figures(counts: Counter[str]) -> dict[str, float]:
         "precision": percent("right", "claimed"),
         "recall": percent("right", "holders"),
         "warned": percent("warned", "visits"),
+        "in_time": percent("in_time", "visits"),
         "alerts": counts["alerts"],
         "wrong_alerts": counts["wrong_alerts"],
         "wrong_share": percent("wrong_alerts", "alerts"),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 
@@ -16,6 +17,8 @@ from vitag_engines.bundle import load_model
 from vitag_engines.errors import UserError
 from vitag_engines.onnx_runner import CpuBackend
 
+log = logging.getLogger(__name__)
+
 TICK_S = 0.25
 
 Published = tuple[float, Outgoing]  # and when, on the recording's clock
@@ -24,7 +27,9 @@ Published = tuple[float, Outgoing]  # and when, on the recording's clock
 def open_pipeline(config: Config) -> Pipeline:
     """A core that owes nothing to any earlier run, so that a replay always gives the same answer."""
     model = load_model(config.engine.model)
-    return Pipeline(config, model, CpuBackend(model), run_id="replay")
+    if model.problem:
+        log.warning("%s.", model.problem)
+    return Pipeline(config, CpuBackend(model), run_id="replay")
 
 
 def settings_of(first: Recorded | None, override: Config | None = None, source: str = "the recording") -> Config:

@@ -22,11 +22,12 @@ class TruthFrame(TypedDict):
     positions: dict[str, list[float]]  # device to true ground x, y
 
 
-class _Versioned(TypedDict, total=False):
+class _Optional(TypedDict, total=False):
     version: Literal[1]
+    reach_m: dict[str, float]  # by rule: how far from the zone its alert is still right
 
 
-class Truth(_Versioned):
+class Truth(_Optional):
     zones: list[dict[str, Any]]
     frames: list[TruthFrame]
 

@@ -65,14 +65,14 @@ class Builder:
         strongly_typed = _major == 10 and network._flags & 2
         if _script.get("fault") == "build" or not network._onnx or (strongly_typed and "FP16" in flags):
             return None
-        [source] = _session(network._onnx).get_inputs()
-        if not config._profiles or source.name not in config._profiles[0]._shapes:
-            return None
-        shapes = config._profiles[0]._shapes[source.name]
-        for size, least, usual, most in zip(source.shape, *shapes, strict=True):
-            if not least <= usual <= most or (isinstance(size, int) and not least == size == most):
+        shapes = config._profiles[0]._shapes if config._profiles else {}
+        for source in _session(network._onnx).get_inputs():
+            if source.name not in shapes:
                 return None
-        header = {"for": [__version__, _script.get("gpu")], "flags": flags, "least": shapes[0], "most": shapes[2]}
+            for size, least, usual, most in zip(source.shape, *shapes[source.name], strict=True):
+                if not least <= usual <= most or (isinstance(size, int) and not least == size == most):
+                    return None
+        header = {"for": [__version__, _script.get("gpu")], "flags": flags, "shapes": shapes}
         return memoryview(_json.dumps(header).encode() + b"\n" + network._onnx)
 
 
@@ -180,34 +180,38 @@ class ICudaEngine(_Made):
 class IExecutionContext(_Made):
     def __init__(self, engine):
         self._maker, self._header, self._session = _weakref.ref(engine), engine._header, engine._session
-        self._input, self._output = self._session.get_inputs()[0].name, self._session.get_outputs()[0].name
-        self._addresses, self._shape = {}, None
+        self._inputs = [each.name for each in self._session.get_inputs()]
+        self._outputs = [each.name for each in self._session.get_outputs()]
+        self._addresses, self._shapes = {}, {}
 
     def set_input_shape(self, name, shape):
-        bounds = zip(self._header["least"], shape, self._header["most"], strict=True)
-        if name != self._input or not all(least <= size <= most for least, size, most in bounds):
+        if name not in self._inputs:
             return False
-        self._shape = shape
-        return True
+        least, _, most = self._header["shapes"][name]
+        self._shapes[name] = shape
+        return all(low <= size <= high for low, size, high in zip(least, shape, most, strict=True))
 
     def set_tensor_address(self, name, memory):
         self._addresses[name] = int(memory)
-        return name in (self._input, self._output)
+        return name in (*self._inputs, *self._outputs) and _cuda._offset(int(memory)) % 256 == 0
 
     def execute_async_v3(self, stream_handle):
         _cuda._enter("execute", stream_handle)
-        fault, shape, addresses = _script.get("fault"), self._shape, dict(self._addresses)
-        if fault == "execute" or shape is None or addresses.keys() != {self._input, self._output}:
+        fault, shapes, addresses = _script.get("fault"), dict(self._shapes), dict(self._addresses)
+        if fault == "execute" or shapes.keys() != {*self._inputs} or addresses.keys() != {*shapes, *self._outputs}:
             return False
-        session, source, target, rounded = self._session, self._input, self._output, bool(self._header["flags"])
+        session, targets, rounded = self._session, self._outputs, bool(self._header["flags"])
+
+        def on_device(name, size):
+            return _cuda._device_bytes(addresses[name], 4 * size).view(_np.float32)
 
         def run():
-            camera = _cuda._device_bytes(addresses[source], 4 * _np.prod(shape)).view(_np.float32).reshape(shape)
-            [prediction] = session.run(None, {source: camera})
-            if rounded:  # TF32 and FP16 both keep 10 bits
-                prediction = prediction.astype(_np.float16).astype(_np.float32)
-            prediction += {"nan": _np.nan, f"wrong_{target}": 0.5}.get(fault, 0)
-            _cuda._device_bytes(addresses[target], prediction.nbytes).view(_np.float32)[:] = prediction.ravel()
+            feed = {name: on_device(name, _np.prod(shape)).reshape(shape) for name, shape in shapes.items()}
+            for target, result in zip(targets, session.run(None, feed), strict=True):
+                if rounded:  # TF32 and FP16 both keep 10 bits
+                    result = result.astype(_np.float16).astype(_np.float32)
+                result += {"nan": _np.nan, f"wrong_{target}": 0.5}.get(fault, 0)
+                on_device(target, result.size)[:] = result.ravel()
 
         _cuda._streams[stream_handle]._queue.append(run)
         return True

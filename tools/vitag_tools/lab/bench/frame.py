@@ -38,8 +38,8 @@ def time_frames(people: int, phones: int, duration_s: float) -> Timing:
         yield
         spent_s.update({name: time.process_time() - began_s})
 
-    model, messages = load_model(), full_load(people, phones, duration_s + WARM_UP_FRAMES / 10)
-    pipeline = Pipeline(Config(POLE, SITE), model, CpuBackend(model), run_id="bench", stage=stage)
+    messages = full_load(people, phones, duration_s + WARM_UP_FRAMES / 10)
+    pipeline = Pipeline(Config(POLE, SITE), CpuBackend(load_model()), run_id="bench", stage=stage)
     frames_s, waiting = [], []
     for message in messages:
         if not message.topic.endswith("/tracks"):

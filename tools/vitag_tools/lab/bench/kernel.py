@@ -18,7 +18,7 @@ from vitag_engines.agreement import fixed_inputs
 from vitag_engines.bundle import load_model
 from vitag_engines.cuda.backend import GpuBackend
 from vitag_engines.cuda.device import gpu_expected
-from vitag_engines.signature import CHANNELS, SPREAD_FLOOR
+from vitag_engines.signature import QUANTITIES, STD_FLOOR
 from vitag_tools.lab.bench.table import Row
 
 SIZE = 256
@@ -40,14 +40,13 @@ def find_rivals() -> Iterator[Rival]:
         yield Rival(cupy, cupy.asarray, cupy.cuda.runtime.deviceSynchronize)
 
 
-def broadcast_sum(library: Any, prediction: Any, mean: Any, spread: Any, valid: Any, seen: Any) -> Any:
-    mean_a = prediction[:, :, None, : len(CHANNELS)]
-    spread_a = prediction[:, :, None, len(CHANNELS) :].clip(SPREAD_FLOOR, None)
-    spread_b = spread[:, None].clip(SPREAD_FLOOR, None)
-    variance = spread_a**2 + spread_b**2
-    terms = (mean_a - mean[:, None]) ** 2 / variance / 4 + library.log(variance / (2 * spread_a * spread_b)) / 2
-    both = seen[:, :, None, None] & valid[:, None]
-    return library.where(both, terms, 0).sum(0) / both.sum(0).clip(1, None)
+def broadcast_sum(library: Any, track_code: Any, phone_code: Any) -> Any:
+    size = QUANTITIES.size
+    track_mean, track_std = track_code[:size, :, None], track_code[size : 2 * size, :, None].clip(STD_FLOOR, None)
+    phone_mean, phone_std = phone_code[:size, None], phone_code[size : 2 * size, None].clip(STD_FLOOR, None)
+    variance = track_std**2 + phone_std**2
+    residual = (phone_mean - track_mean) / library.sqrt(variance)
+    return library.concatenate([(residual**2 + library.log(variance / (2 * track_std * phone_std))) / 2, residual])
 
 
 def _each_us(launch: Callable[[], object], synchronize: Callable[[], None], count: int) -> float:
@@ -62,21 +61,17 @@ def _each_us(launch: Callable[[], object], synchronize: Callable[[], None], coun
 def race(rivals: list[Rival], count: int) -> Iterator[Row]:
     inputs = fixed_inputs(SIZE, SIZE)
     with tempfile.TemporaryDirectory() as cache, closing(GpuBackend(load_model(), "fp32", Path(cache))) as backend:
-        prediction, _, cost = inputs.through(backend)
-        gpu = backend.resources
+        outputs, cost, gpu = backend.step(inputs), backend.last_comparison(), backend.resources
         with backend.device.current():
-            observed = gpu.observed.upload(*inputs.phones, inputs.seen)
-            addresses = [gpu.to_phone.output.address, *observed, gpu.cost.address]
-            ours_us = _each_us(
-                lambda: gpu.kernel.launch(gpu.stream, addresses, SIZE, SIZE), gpu.stream.synchronize, count
-            )
-        frame_us = _each_us(lambda: inputs.through(backend), lambda: None, count)
-    yield Row(f"{NAME}, on {backend.device}", f"{ours_us:.0f} µs; with translation and copies, {frame_us:.0f} µs")
+            addresses = gpu.lay_out(SIZE, SIZE)
+            ours_us = _each_us(lambda: gpu.kernel.launch(addresses, SIZE, SIZE), gpu.stream.synchronize, count)
+        frame_us = _each_us(lambda: backend.step(inputs), lambda: None, count)
+    yield Row(f"{NAME}, on {backend.device}", f"{ours_us:.0f} µs; with the networks and copies, {frame_us:.0f} µs")
 
     if not rivals:
         yield Row("… against torch or CuPy", "not measured: neither is installed with CUDA", TARGET)
     for library, upload, synchronize in rivals:
-        rival = partial(broadcast_sum, library, *map(upload, (prediction, *inputs.phones, inputs.seen)))
+        rival = partial(broadcast_sum, library, upload(outputs.track_code), upload(outputs.phone_code))
         np.testing.assert_allclose(rival().tolist(), cost, rtol=1e-3, atol=1e-3)
         rival_us = _each_us(rival, synchronize, count)
         result = f"{rival_us / ours_us:.1f} times: it takes {rival_us:.0f} µs"

@@ -8,14 +8,15 @@ import msgspec
 import numpy as np
 from numpy.random import Generator
 
-from vitag_edge.association.window import Vectors
 from vitag_edge.protocol import Detection, Frame, Range, Topic
 from vitag_edge.site import PHONE_HEIGHT_M, Mount, Site, Zone
 from vitag_edge.storage.recording import Recorded
+from vitag_edge.tracking.camera import Vectors
 from vitag_engines.signature import Floats
 from vitag_tools.lab.simulator.crowds import ZONE
-from vitag_tools.lab.simulator.imu import feel
+from vitag_tools.lab.simulator.imu import simulate_imu
 from vitag_tools.lab.simulator.scenes import ZED_2
+from vitag_tools.lab.simulator.steps import steps_along
 
 POLE = "bench"
 HEIGHT_M, PITCH_DEG, STATURE_M = 3.0, 17.0, 1.7
@@ -51,7 +52,7 @@ def _frames(rng: Generator, t: Floats, walks: Vectors) -> Iterator[Recorded]:
 
 def _stream(rng: Generator, walk_t: Floats, walk: Vectors, device: str) -> Iterator[Recorded]:
     t = np.arange(rng.uniform(0, BATCH_SAMPLES / IMU_HZ), walk_t[-1], 1 / IMU_HZ)
-    columns = {"t": t, **feel(rng, t, walk_t, walk, 0.0, STATURE_M)._asdict()}
+    columns = {"t": t, **simulate_imu(rng, t, walk, steps_along(rng, walk_t, walk, STATURE_M), 0.0)._asdict()}
     rounded = {name: column.round(3).tolist() for name, column in columns.items()}
     for start in range(0, len(t), BATCH_SAMPLES):
         batch = {name: column[start : start + BATCH_SAMPLES] for name, column in rounded.items()}

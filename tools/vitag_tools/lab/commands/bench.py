@@ -11,7 +11,6 @@ import typer
 
 
 class Part(str, Enum):
-    baseline = "baseline"
     frame = "frame"
     daemon = "daemon"
     replay = "replay"

@@ -17,7 +17,9 @@ SEED = 11  # chosen to show several alerts; docs/accuracy.md has the typical fig
 def command(
     mqtt: Annotated[bool, typer.Option("--mqtt", help="Go through a private Mosquitto and the real daemon.")] = False,
     view: Annotated[bool, typer.Option("--view", help="Show it in a browser, with pause and seek.")] = False,
-    kind: Annotated[str, typer.Option(help="street, room, plaza, crowd, crossing or uncalibrated.")] = "street",
+    kind: Annotated[
+        str, typer.Option(help="street, room, plaza, crowd, crossing, groups, rush or uncalibrated.")
+    ] = "street",
     seed: Annotated[int, typer.Option(min=0, help="Another number gives another scene.")] = SEED,
     duration: Annotated[float, typer.Option(min=10, max=600, help="Seconds.")] = 45.0,
     speed: Annotated[float, typer.Option(min=0.1, help="2 is twice real time.")] = 1.0,

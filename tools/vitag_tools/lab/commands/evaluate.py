@@ -36,6 +36,7 @@ def command(
     seed: Annotated[int, typer.Option(min=0, max=999_000, help="Of the first simulated scene.")] = Plan.seed,
     ablation_scenes: Annotated[int | None, typer.Option(min=1, help="To train each variant on.")] = None,
     ablation_steps: Annotated[int | None, typer.Option(min=1, help="To train each variant for.")] = None,
+    data: Annotated[Path | None, typer.Option(help="Real gaits and ranges, for the ablation to train on.")] = None,
 ) -> None:
     # In the enum's order, a comparison can reuse the replays of the matcher's own study.
     studies, systems = [each for each in Study if each in (studies or ())], list(dict.fromkeys(system or System))
@@ -45,7 +46,7 @@ def command(
     if not re.fullmatch(r"\w[\w-]{0,63}", name) or name.lower() == SIMULATED:
         raise UserError(f"--name: {name!r} cannot name recordings. Use one word, other than {SIMULATED!r}.")
     if model and Study.ABLATION in studies:
-        raise UserError("--model: the ablation always starts from the shipped model. Run it without this option.")
+        raise UserError("--model: the ablation trains its own models. Run it without this option.")
     if not studies and (recordings or simulated or system or model):
         raise UserError(f"no study is named. Choose from {', '.join(study.value for study in Study)}.")
     from rich.progress import Progress
@@ -61,7 +62,7 @@ def command(
         out.mkdir(parents=True, exist_ok=True)
         material = recorded(recordings) if recordings else []
         plan = Plan(
-            model, steps, folds, noise_repeats, count, sequences, duration, seed, ablation_scenes, ablation_steps
+            model, steps, folds, noise_repeats, count, sequences, duration, seed, ablation_scenes, ablation_steps, data
         )
         with Progress(refresh_per_second=1) as progress:
             runner = Studies(plan, systems, progress)

@@ -14,7 +14,9 @@ def command(
     out: Annotated[Path, typer.Option(help="The folder to write to.")],
     kind: Annotated[
         list[str] | None,
-        typer.Option(help="street, room, plaza, crowd, crossing or uncalibrated; may be repeated. Default: all."),
+        typer.Option(
+            help="street, room, plaza, crowd, crossing, groups, rush or uncalibrated. Default: all. May be repeated."
+        ),
     ] = None,
     count: Annotated[int, typer.Option(min=1, help="Scenes of each kind.")] = 1,
     seed: Annotated[int, typer.Option(min=0, help="Of the first scene; each next one adds 1.")] = 0,

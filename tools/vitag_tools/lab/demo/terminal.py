@@ -14,7 +14,7 @@ from rich.table import Table
 from rich.text import Text
 
 from vitag_edge.protocol import Alert, Frame, Matches, decode, parse_topic
-from vitag_edge.tracking.camera import sight, viewpoint_of
+from vitag_edge.tracking.camera import measure, pose_of
 from vitag_tools.lab.scoring import figures, tally
 from vitag_tools.replay.driver import Published
 from vitag_tools.replay.labels import Labelled
@@ -71,8 +71,8 @@ class Terminal:
         cells = [[(":", "yellow") if inside else (" ", "") for inside in row] for row in self._in_zone]
         cells[0][COLUMNS // 2] = ("^", "bold")
         devices = {match.track: match.device for match in matches.matches}
-        seen = sight(self._frames[matches.t].people, viewpoint_of(self._site))
-        for track, (x_m, y_m) in zip(seen.tracks.tolist(), seen.place, strict=True):
+        seen = measure(self._frames[matches.t].people, pose_of(self._site))
+        for track, (x_m, y_m) in zip(seen.detector_ids.tolist(), seen.position, strict=True):
             row, column = round(y_m / ROW_M), round(x_m / COLUMN_M) + COLUMNS // 2
             device = devices.get(track)
             mark, style = (device[-2:], f"bold reverse {self._colours[device]}") if device else ("o", "bold")

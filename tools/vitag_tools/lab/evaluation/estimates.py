@@ -8,7 +8,6 @@ from typing import TypeVar
 
 import numpy as np
 from msgspec import Struct
-from msgspec.structs import replace
 from numpy.random import Generator
 
 from vitag_engines.signature import Floats
@@ -69,16 +68,6 @@ def never_matched(results: Sequence[Result]) -> Estimate | None:
     return _bootstrap([(result.delays_s.count(None), len(result.delays_s)) for result in results])
 
 
-def mean_of_trainings(results: Sequence[Result]) -> list[Result]:
-    """One result for each scene, since a scene seen by several networks is still one scene."""
-    means = []
-    for repeats in group(results, lambda result: result.scene).values():
-        names = {name for result in repeats for name in result.counts}
-        counts = {name: sum(result.counts.get(name, 0) for result in repeats) / len(repeats) for name in names}
-        means.append(replace(repeats[0], counts=counts, delays_s=[s for result in repeats for s in result.delays_s]))
-    return means
-
-
 def recall_at(precision: float) -> Summary:
     """The best recall of any threshold that reaches this precision."""
     return lambda pairs, right: np.where(100 * right >= precision * pairs, right, 0).max(axis=1)
@@ -92,8 +81,7 @@ def average_precision(pairs: Floats, right: Floats) -> Floats:
 def over_thresholds(summary: Summary, results: Sequence[Result], less: Sequence[Result] = ()) -> Estimate | None:
     """A figure that no choice of threshold flatters, which sets bold and timid systems side by side.
 
-    It is a mean over trainings, and they are resampled too. With `less` it is the difference from those results,
-    and each resampling gives both the same scenes.
+    With `less` it is the difference from those results, and each resampling gives both the same scenes.
     """
     if not any(result.by_p for result in results) or not total(results, "holders"):
         return None
@@ -101,8 +89,7 @@ def over_thresholds(summary: Summary, results: Sequence[Result], less: Sequence[
     scenes = _resamplings(rng, len({result.scene for result in results}))
 
     def figures(results: Sequence[Result]) -> Floats:
-        each = [summary(*_curves(own, scenes)) for own in group(results, lambda result: result.training).values()]
-        return 100 * (_resamplings(rng, len(each)) * np.transpose(each)).mean(axis=1)
+        return 100 * summary(*_curves(results, scenes))
 
     values = figures(results) - (figures(less) if less else 0)
     low, high = np.percentile(values[1:], [2.5, 97.5]).round(1).tolist()

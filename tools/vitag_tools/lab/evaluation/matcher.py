@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,7 +14,8 @@ from vitag_edge.config import Config
 from vitag_edge.phones.phone import Phone
 from vitag_edge.pipeline import Pipeline
 from vitag_edge.protocol import Matches, Outgoing, Topic
-from vitag_engines.bundle import load_model
+from vitag_engines.bundle import Model, load_model
+from vitag_engines.errors import UserError
 from vitag_engines.onnx_runner import CpuBackend
 from vitag_tools.lab.evaluation.measures import count_waits, first_match_delays_s, held
 from vitag_tools.lab.evaluation.results import Counts, Result
@@ -35,11 +36,13 @@ FINE_P_BANDS = [step / 500 for step in range(500)]  # as thresholds, these trace
 class Matcher:
     def __init__(self, model_folder: Path | None) -> None:
         self._model = load_model(model_folder)
+        if self._model.problem:
+            raise UserError(f"--model: {self._model.problem}.")
         self.method = f"model {self._model.sha256[:8]}"
         self._published: dict[Scene, list[Published]] = {}
 
     def core(self, config: Config) -> Pipeline:
-        return Pipeline(config, self._model, CpuBackend(self._model), run_id="evaluate")
+        return Pipeline(config, CpuBackend(self._model), run_id="evaluate")
 
     def match(self, scene: Scene) -> dict[str, Verdict]:
         """In the form of the paper's systems."""
@@ -54,7 +57,7 @@ class Matcher:
         listeners = {min_p: Listener(scene, Alerter(config, "evaluate"), P_BANDS) for min_p in THRESHOLDS}
         for now_s, frame_t, matching in _frames(scene, lead, published):
             for min_p, listener in listeners.items():
-                listener.hear(now_s, frame_t, replace(matching, min_p=min_p), lead.scene.phones)
+                listener.hear(now_s, frame_t, replace(matching, min_p=min_p), lead.phones)
 
         self._published[scene] = published
         results = [score(scene, DEFAULT, published)]
@@ -64,22 +67,17 @@ class Matcher:
             results.append(Result(DEFAULT, scene.name, scene.kind, scene.digest, dict(counts), min_p=min_p))
         return results
 
-    def ablate(self, scene: Scene, variants: dict[str, list[Core]]) -> Iterator[Result]:
-        """Sensing is the same for every variant, so all take their windows from one replay."""
-        config = settings_of(scene.labelled.messages[0])
-        lead = self.core(config)
-        pipelines = {(row, n): core(config) for row, cores in variants.items() for n, core in enumerate(cores)}
-        listeners = {key: Listener(scene, pipeline.alerter, FINE_P_BANDS) for key, pipeline in pipelines.items()}
-        for now_s, frame_t, matching in _frames(scene, lead, []):
-            for key, pipeline in pipelines.items():
-                if pipeline.config is not lead.config:
-                    pipeline.configure(lead.config)
-                own = pipeline.matcher.match(matching.window, matching.min_p)
-                listeners[key].hear(now_s, frame_t, own, lead.scene.phones)
-        for (row, training), listener in listeners.items():
-            result = score(scene, row, listener.published)
-            result.by_p, result.training = listener.by_p, training
-            yield result
+
+def trace_curve(scene: Scene, row: str, model: Model) -> Result:
+    """With every pair counted in a fine band by its p, from which precision against recall follows."""
+    config, published = settings_of(scene.labelled.messages[0]), list[Published]()
+    pipeline = Pipeline(config, CpuBackend(model), run_id="ablation")
+    listener = Listener(scene, Alerter(config, "ablation"), FINE_P_BANDS)
+    for _, frame_t, matching in _frames(scene, pipeline, published):
+        listener.count(frame_t, matching)
+    result = score(scene, row, published)
+    result.by_p = listener.by_p
+    return result
 
 
 class Listener:
@@ -92,12 +90,15 @@ class Listener:
         self._topic = str(Topic(settings_of(scene.labelled.messages[0]).pole, "matches"))
         self._owners = {round(frame["t"], 3): frame["owners"] for frame in scene.labelled.truth["frames"]}
 
-    def hear(self, now_s: float, frame_t: float, matching: Matching, phones: dict[str, Phone]) -> None:
+    def hear(self, now_s: float, frame_t: float, matching: Matching, phones: Mapping[str, Phone]) -> None:
         said = [
             *self._alerter.decide(matching, phones, now_s),
             Outgoing(self._topic, Matches(frame_t, matching.matches)),
         ]
         self.published += [(now_s, message) for message in said]
+        self.count(frame_t, matching)
+
+    def count(self, frame_t: float, matching: Matching) -> None:
         if labels := self._owners.get(round(frame_t, 3)):
             for match in replace(matching, min_p=0.0).matches:
                 band = self.by_p[bisect_right(self._bands, match.p) - 1]

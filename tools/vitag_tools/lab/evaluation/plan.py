@@ -37,3 +37,4 @@ class Plan:
     seed: int = 500_000  # far from the seeds that are trained on, and from those used while tuning
     ablation_scenes: int | None = None
     ablation_steps: int | None = None
+    data: Path | None = None  # real gaits and ranges, for the ablation to train on

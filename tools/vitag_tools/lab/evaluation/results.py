@@ -26,7 +26,6 @@ class Result(Struct, omit_defaults=True):
     delays_s: list[float | None] = []  # to each appearance's first right match
     by_people: dict[int, Counts] = {}  # IDP's counts, by the number of people in the window
     by_p: dict[int, Counts] = {}  # pairs, by the band in which their p lies
-    training: int = 0  # which of a row's networks, where several were trained
 
     # At most one of these is set, and the result then belongs to a curve and not to the study's main table.
     imu_noise: float | None = None

@@ -8,13 +8,15 @@ from functools import cached_property
 
 from rich.progress import Progress
 
+from vitag_engines.bundle import Model
 from vitag_engines.errors import UserError
 from vitag_tools.lab.evaluation import scenes
 from vitag_tools.lab.evaluation.comparison import Comparison
-from vitag_tools.lab.evaluation.matcher import NO_FTM, Core, Matcher, play, score
+from vitag_tools.lab.evaluation.matcher import NO_FTM, Matcher, play, score, trace_curve
 from vitag_tools.lab.evaluation.plan import SIMULATED, Plan, Study, System
 from vitag_tools.lab.evaluation.results import Findings, Result
 from vitag_tools.lab.evaluation.scenes import Scene
+from vitag_tools.lab.simulator.real_data import MODELLED, load_real_data
 
 
 class Studies:
@@ -57,20 +59,26 @@ class Studies:
         return [*self._matcher.examine(scene), score(scene, NO_FTM, deaf)]
 
     def _ablate(self, scene: Scene) -> list[Result]:
-        return list(self._matcher.ablate(scene, self._ablations[1]))
+        models = self._ablations[1]
+        without_ftm = trace_curve(scenes.without_ftm(scene), "without FTM", next(iter(models.values())))
+        return [*(trace_curve(scene, row, model) for row, model in models.items()), without_ftm]
 
     @cached_property
     def _kinds(self) -> list[Scene]:
         return scenes.simulated_kinds(self._plan)
 
     @cached_property
-    def _ablations(self) -> tuple[str, dict[str, list[Core]]]:
+    def _ablations(self) -> tuple[str, dict[str, Model]]:
         from vitag_tools.lab.training.ablation import ABLATION_RECIPE, train_ablations  # needs torch
 
+        plan, usual = self._plan, ABLATION_RECIPE
+        steps = plan.ablation_steps or usual.evidence_steps
         recipe = replace(
-            ABLATION_RECIPE,
-            scenes=self._plan.ablation_scenes or ABLATION_RECIPE.scenes,
-            evidence_steps=self._plan.ablation_steps or ABLATION_RECIPE.evidence_steps,
+            usual,
+            scenes=plan.ablation_scenes or usual.scenes,
+            translator_steps=steps * usual.translator_steps // usual.evidence_steps,
+            evidence_steps=steps,
         )
-        method = f"evidence networks of {recipe.evidence_steps} steps on {recipe.scenes} simulated scenes"
-        return method, train_ablations(recipe, self._progress)
+        real = load_real_data(plan.data) if plan.data else MODELLED
+        method = f"models of {steps} steps on {recipe.scenes} simulated scenes"
+        return method, train_ablations(recipe, real, self._progress)

@@ -12,7 +12,6 @@ from vitag_tools.lab.evaluation.estimates import (
     first_match_s,
     group,
     idp,
-    mean_of_trainings,
     never_matched,
     over_thresholds,
     pooled,
@@ -45,6 +44,7 @@ MATCHES: Columns = {
 DELAYS: Columns = {"First match, s": first_match_s, "Never matched": never_matched}
 ALERTS: Columns = {
     "Warned": lambda results: pooled(results, "warned", "visits"),
+    "In time": lambda results: pooled(results, "in_time", "visits"),
     "Wrong alerts": lambda results: pooled(results, "wrong_alerts", "alerts"),
     "Wrong / sent": lambda results: f"{total(results, 'wrong_alerts')} / {total(results, 'alerts')}",
 }
@@ -113,17 +113,14 @@ def _matcher(results: list[Result]) -> Iterator[Table]:
 
 def _ablation(results: list[Result]) -> Iterator[Table]:
     rows = _by_row(results)
-    means = {row: mean_of_trainings(each) for row, each in rows.items()}
-    yield _table("", "The matcher with one part taken out", "Variant", means, MATCHES | ALERTS | DELAYS)
     full, recall = next(iter(rows.values())), recall_at(EQUAL_PRECISION)
     columns: Columns = {
-        "Trainings": lambda each: len({result.training for result in each}),
         f"Recall at {EQUAL_PRECISION}% precision": lambda each: over_thresholds(recall, each),
         "Less that of `full`": lambda each: None if each is full else over_thresholds(recall, each, full),
         "Average precision": lambda each: over_thresholds(average_precision, each),
         "Less `full`'s": lambda each: None if each is full else over_thresholds(average_precision, each, full),
     }
-    yield _table("equal", "The same variants, whatever the threshold", "Variant", rows, columns)
+    yield _table("", "The matcher with one part taken out, at equal precision", "Variant", rows, columns)
 
 
 def _comparison(results: list[Result]) -> Iterator[Table]:

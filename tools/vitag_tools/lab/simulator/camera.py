@@ -8,10 +8,11 @@ from itertools import count
 import numpy as np
 from numpy.random import Generator
 
-from vitag_edge.association.window import Vectors
 from vitag_edge.protocol import Detection
 from vitag_edge.site import Lens
+from vitag_edge.tracking.camera import Vectors
 from vitag_engines.signature import Floats
+from vitag_tools.lab.simulator.boxes import Detector, box_motion
 from vitag_tools.lab.simulator.noise import log_uniform, wander
 
 
@@ -27,9 +28,17 @@ def _ground_m(rng: Generator, places: Vectors) -> Floats:
 
 
 def film(
-    rng: Generator, t: Floats, places: Vectors, statures_m: Floats, lens: Lens, height_m: float, pitch_rad: float
+    rng: Generator,
+    t: Floats,
+    places: Vectors,
+    phases_rad: Floats,
+    statures_m: Floats,
+    lens: Lens,
+    height_m: float,
+    pitch_rad: float,
+    detector: Detector,
 ) -> Iterator[dict[int, Detection]]:
-    """For each frame of `places` [T, P], the detections by index of person."""
+    """For each frame of `places` and step phases [T, P], the detections by index of person."""
     sin, cos = np.sin(pitch_rad), np.cos(pitch_rad)
 
     below_m = height_m - _ground_m(rng, places)
@@ -44,11 +53,15 @@ def film(
         return spread * np.column_stack([wander(rng, t, span_s) for _ in statures_m])
 
     u, _, depth = project(statures_m / 2)
-    top = project(statures_m * (1 + slow(rng.uniform(0, 0.02), 0.4)))[1]
+    velocity = np.gradient(places, t, axis=0)
+    speed_m_s, across_m_s = np.abs(velocity), np.abs((velocity * np.exp(-1j * np.angle(places))).imag)
+    walkers = zip(phases_rad.T, speed_m_s.T, across_m_s.T, strict=True)
+    wider, lower = np.array([box_motion(rng, t, *walker, detector) for walker in walkers]).transpose(1, 2, 0)
+    top = project(statures_m * (1 - lower))[1]
     # A box ends at the nearer foot, which swings to and fro with the stride.
-    stride_m = 0.04 + np.abs(np.gradient(places, t, axis=0)) * 0.15
+    stride_m = 0.04 + speed_m_s * 0.15
     bottom = project(0.0, rng.uniform(0, 1) * (0.12 + stride_m * np.abs(slow(1, 0.25))))[1]
-    half = lens.fx * (0.25 + slow(rng.uniform(0, 0.04), 0.4)) / depth
+    half = lens.fx * np.maximum(rng.uniform(0.24, 0.28) + statures_m * wider / 2, 0.1) / depth
     left, right = u - half, u + half
     visible = (places.imag > 0.5) & (u > 0) & (u < lens.width) & (top < lens.height - 0.4 * (bottom - top))
     visible &= (bottom > 0.6 * (bottom - top)) & (depth < rng.uniform(15, 21))
@@ -71,7 +84,7 @@ def film(
 
     if rng.random() < 0.3:  # some detectors box only the part that they see
         bottom = bottom - 0.6 * covered * (bottom - top)
-    edges = np.stack([left, right, top, bottom]) + rng.normal(0, rng.uniform(1, 3.5), (4, *depth.shape))
+    edges = np.stack([left, right, top, bottom]) + rng.normal(0, detector.noise_px, (4, *depth.shape))
     (left, right), (top, bottom) = np.clip(edges[:2], 0, lens.width), np.clip(edges[2:], 0, lens.height)
     boxes = np.stack([(left + right) / 2, (top + bottom) / 2, right - left, bottom - top], axis=2).round(1)
     visible &= (boxes[..., 2:] > 3).all(axis=2)

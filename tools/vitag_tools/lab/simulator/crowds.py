@@ -9,22 +9,39 @@ from itertools import chain, repeat
 import numpy as np
 from numpy.random import Generator
 
-from vitag_edge.association.window import Vectors
+from vitag_edge.tracking.camera import Vectors
 from vitag_engines.signature import Floats
 from vitag_tools.lab.simulator.noise import log_uniform
 from vitag_tools.lab.simulator.walks import beside, pass_by, roam, usual_speed_m_s, visit
 
 ZONE = [(-2.5, 5.0), (2.5, 5.0), (2.5, 9.0), (-2.5, 9.0)]
+IN_STEP_SHARE = 0.3  # of companions
+JOGGER_SHARE = 0.04
+SIGHT_M = 24.0  # no detector sees further
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Walker:
     walk: Vectors
     has_phone: bool
     streams_s: tuple[float, float] = (-np.inf, np.inf)  # when the phone is connected
+    in_step_with: Walker | None = None
+    in_view: bool = True  # false for those whom the camera can never see
 
 
-def _passers(rng: Generator, t: Floats, per_minute: float, phone_share: float, unseen_share: float) -> Iterator[Walker]:
+def _companion(rng: Generator, leader: Walker, walk: Vectors, phone_share: float) -> Walker:
+    return Walker(walk, rng.random() < phone_share, leader.streams_s, leader if rng.random() < IN_STEP_SHARE else None)
+
+
+def _passers(
+    rng: Generator,
+    t: Floats,
+    per_minute: float,
+    phone_share: float,
+    unseen_share: float,
+    company_share: float = 0.13,
+    bustle: float = 1.0,
+) -> Iterator[Walker]:
     # Along a street most people share an axis, on both sides of the pole, and that makes them hard to tell apart.
     axis_rad, along_share, pace_m_s = rng.uniform(0, np.pi), rng.choice([0, 0.5, 0.9]), usual_speed_m_s(rng)
     for _ in range(max(1, round(per_minute * (t[-1] - t[0]) / 60))):
@@ -36,11 +53,15 @@ def _passers(rng: Generator, t: Floats, per_minute: float, phone_share: float, u
         if rng.random() < along_share:
             course_rad = axis_rad + np.pi * rng.integers(2) + rng.normal(0, 0.08)
         speed_m_s = float(np.clip(rng.normal(pace_m_s, 0.15), 0.55, 1.9))
-        walk = pass_by(rng, t, place, at_s, course_rad, speed_m_s)
-        streams_s = at_s - rng.uniform(8, 35), at_s + rng.uniform(10, 30)
-        yield Walker(walk, has_phone, streams_s)
-        if rng.random() < 0.13:
-            yield Walker(beside(rng, t, walk, rng.choice([-1, 1])), rng.random() < phone_share, streams_s)
+        if rng.random() < JOGGER_SHARE:
+            speed_m_s = rng.uniform(2.3, 3.4)
+        walk = pass_by(rng, t, place, at_s, course_rad, speed_m_s, bustle)
+        yield (leader := Walker(walk, has_phone, (at_s - rng.uniform(8, 35), at_s + rng.uniform(10, 30))))
+        first_side = rng.choice([-1, 1])
+        for side in (first_side, -first_side, 2 * first_side):
+            if rng.random() > company_share:
+                break
+            yield _companion(rng, leader, beside(rng, t, walk, side), phone_share)
 
 
 def _roamers(rng: Generator, t: Floats, count: int, phone_share: float, spread_m: float) -> Iterator[Walker]:
@@ -70,6 +91,31 @@ def crowd(rng: Generator, t: Floats) -> list[Walker]:
     return [*_roamers(rng, t, int(rng.integers(5, 11)), 0.5, rng.uniform(5, 10)), *_passers(rng, t, 18, 0.35, 0.25)]
 
 
+def groups(rng: Generator, t: Floats) -> list[Walker]:
+    """A campus or a shopping street: most come in twos and threes, which weave and stop."""
+    return list(_passers(rng, t, log_uniform(rng, 10, 24), rng.uniform(0.3, 0.7), 0.15, 0.42, rng.uniform(1, 4)))
+
+
+def rush(rng: Generator, t: Floats) -> list[Walker]:
+    """So many that most are hidden for part of their way."""
+    return list(_passers(rng, t, log_uniform(rng, 45, 100), rng.uniform(0.15, 0.4), 0.3, 0.3, rng.uniform(1, 4)))
+
+
+def elsewhere(rng: Generator, t: Floats, count: int, still_share: float = 0.0) -> Iterator[Walker]:
+    """About `count` phones at any time whose owners the camera never sees: they pass behind it, or sit at desks."""
+    for _ in range(round(count * still_share)):
+        yield Walker(np.full(len(t), complex(rng.normal(0, 8), -rng.uniform(2, 20))), True, in_view=False)
+    for _ in range(count - round(count * still_share)):
+        start_s = t[0] - rng.uniform(0, 40)
+        while start_s < t[-1]:
+            end_s, place = start_s + rng.uniform(20, 60), complex(rng.normal(0, 5), -rng.uniform(2, 16))
+            walk = pass_by(rng, t, place, (start_s + end_s) / 2, rng.uniform(0, 2 * np.pi), usual_speed_m_s(rng))
+            streamed = walk[(t >= start_s) & (t <= end_s)]
+            if not ((streamed.imag > 0.5 * np.abs(streamed.real)) & (np.abs(streamed) < SIGHT_M)).any():
+                yield Walker(walk, True, (start_s, end_s), in_view=False)
+                start_s = end_s
+
+
 def crossing(rng: Generator, t: Floats) -> list[Walker]:
     """Groups walk up to the kerbs on two sides of the zone, wait up to a minute, and set off together."""
     walkers = list(_passers(rng, t, 4, 0.4, 0.4))
@@ -89,6 +135,7 @@ def crossing(rng: Generator, t: Floats) -> list[Walker]:
             speed_m_s, arrive_s = usual_speed_m_s(rng), rng.uniform(max(red_s, t[0] + 12), green_s)
             start_s = arrive_s - abs(spot - origin) / speed_m_s
             onward = side * -rng.uniform(0.2, 1) + along * rng.uniform(-1, 1)
+            leader = None
             for member in range(rng.choice([1, 2, 3], p=[0.5, 0.35, 0.15])):
                 apart = member * 0.75 * np.exp(1j * np.angle(along + side * rng.uniform(0, 1.5)))
                 taken.append(spot + apart)
@@ -96,7 +143,9 @@ def crossing(rng: Generator, t: Floats) -> list[Walker]:
                 stops = [(origin + apart, start_s), (spot + apart, green_s + rng.uniform(0, 1.2)), (far_kerb, 0.0)]
                 route = chain(stops, repeat((far_kerb + 1000 * onward, 0.0)))
                 walk = visit(rng, t, origin + apart, route, speed_m_s * rng.normal(1, 0.03))
-                walkers.append(Walker(walk, rng.random() < 0.55, (start_s, green_s + 25)))
+                alone = Walker(walk, rng.random() < 0.55, (start_s, green_s + 25))
+                walkers.append(_companion(rng, leader, walk, 0.55) if leader else alone)
+                leader = leader or alone
         green_s += rng.uniform(60, 80)
     return walkers
 
@@ -107,5 +156,7 @@ CROWDS: dict[str, Callable[[Generator, Floats], list[Walker]]] = {
     "plaza": plaza,
     "crowd": crowd,
     "crossing": crossing,
+    "groups": groups,
+    "rush": rush,
     "uncalibrated": plaza,
 }

@@ -4,21 +4,24 @@ from __future__ import annotations
 
 import zlib
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import msgspec
 import numpy as np
 from numpy.random import Generator
 
 from vitag_edge.protocol import Frame, Range, Topic
-from vitag_edge.site import PHONE_HEIGHT_M, Lens, Mount, Site, Zone
+from vitag_edge.site import PHONE_HEIGHT_M, AnyRule, Approach, Enter, Lens, Mount, Site, Zone
 from vitag_edge.storage.recording import Recorded
 from vitag_engines.signature import Floats
+from vitag_tools.lab.simulator.boxes import YOLOX, Detector, draw_detector
 from vitag_tools.lab.simulator.camera import film
-from vitag_tools.lab.simulator.crowds import CROWDS, ZONE, Walker
-from vitag_tools.lab.simulator.imu import feel
+from vitag_tools.lab.simulator.crowds import CROWDS, ZONE, Walker, elsewhere
+from vitag_tools.lab.simulator.imu import simulate_imu
 from vitag_tools.lab.simulator.noise import log_uniform, moments
-from vitag_tools.lab.simulator.ranging import range_errors_m, reported_std_m
+from vitag_tools.lab.simulator.ranging import range_errors_m, real_range_errors_m, reported_std_m
+from vitag_tools.lab.simulator.real_data import MODELLED, RealData
+from vitag_tools.lab.simulator.steps import Steps, steps_along
 from vitag_tools.replay.labels import Labelled, TruthFrame
 
 KINDS = tuple(CROWDS)
@@ -27,6 +30,13 @@ ZED_2 = Lens(1280, 720, 528.4, 527.9, 638.9, 359.3)
 START_S = 1000.0  # the pole's clock when a scene begins
 LEAD_S = 10.0  # people are already under way by then
 EARSHOT_M = 35.0
+CALIBRATED_AT_M = 8.0  # the distance at which a pole's FTM offset holds
+RULES: list[AnyRule] = [
+    Approach(name="ahead", zone="crossing", text="Road ahead.", within_s=2.5),
+    Enter(name="inside", zone="crossing", text="You are in the road."),
+]
+MODELLED_RANGES_SHARE = 0.45  # of scenes: the real walks are indoors, and a street may be as kind as Intel's office
+REACH_M = {"ahead": 5.0}  # from the zone: within this, an alert of a rule that looks ahead is right
 
 
 @dataclass(frozen=True)
@@ -39,16 +49,21 @@ class Pole:
     ftm_offset_m: float
     roughness: float  # of the radio channel
     site: Site
+    range_growth: float = 0.0  # metres of error for each metre of distance, as indirect paths get likelier
+    detector: Detector = YOLOX
+    latency_s: float = 0.1  # of the camera
+    age_error_s: float | None = 0.0  # of the `age_s` that it reports; None if it reports none
 
 
 @dataclass(frozen=True)
 class Sensors:
-    """The share of phones that lack each sensor, and the camera's rate."""
+    """The share of phones that lack each sensor, and how often the camera and the phones report."""
 
     no_ftm: float = 0.0
     no_quat: float = 0.15
     no_compass: float = 0.05
     fps: float = 10.0
+    batch_s: float | None = None  # of IMU samples in each message; mostly 0.2 unless given
 
 
 def draw_pole(seed: int, calibrated: bool = True) -> Pole:
@@ -61,24 +76,55 @@ def draw_pole(seed: int, calibrated: bool = True) -> Pole:
     if calibrated:
         mount.heading_deg = round((heading_deg + heading_error_deg) % 360, 1)
         site.ftm_offset_m = round(offset_m + offset_error_m, 2)
-    return Pole(height_m, pitch_deg, heading_deg, offset_m, log_uniform(rng, 0.6, 1.35), site)
+    roughness, growth = log_uniform(rng, 0.6, 1.35), rng.uniform(0, 0.14) * (rng.random() < 0.5)
+    detector, latency_s = draw_detector(rng), rng.uniform(0.03, 0.27)
+    age_error_s = rng.normal(0, 0.015) if rng.random() < 0.7 else None
+    return Pole(height_m, pitch_deg, heading_deg, offset_m, roughness, site, growth, detector, latency_s, age_error_s)
 
 
 def simulate(
-    kind: str, seed: int, duration_s: float = 120.0, pole: Pole | None = None, sensors: Sensors | None = None
+    kind: str,
+    seed: int,
+    duration_s: float = 120.0,
+    pole: Pole | None = None,
+    sensors: Sensors | None = None,
+    *,
+    absent: int = 0,
+    still_share: float = 0.0,
+    real: RealData = MODELLED,
 ) -> Labelled:
-    """The same arguments give the same scene. Pass one `pole` to get several scenes from the same place."""
+    """The same arguments give the same scene. Pass one `pole` to get several scenes from the same place.
+
+    `absent` more phones stay out of view, and `still_share` of those lie still.
+    """
     rng = np.random.default_rng([seed, zlib.crc32(kind.encode())])
     t = np.arange(-LEAD_S, duration_s + 1, 0.1)
-    pole = pole or draw_pole(int(rng.integers(2**31)), calibrated=kind != "uncalibrated")
-    return record(rng, t, CROWDS[kind](rng, t), duration_s, pole, sensors or Sensors())
+    pole = pole or with_rules(draw_pole(int(rng.integers(2**31)), calibrated=kind != "uncalibrated"))
+    walkers = [*CROWDS[kind](rng, t), *elsewhere(rng, t, absent, still_share)]
+    return record(rng, t, walkers, duration_s, pole, sensors or Sensors(), real)
+
+
+def with_rules(pole: Pole) -> Pole:
+    """With a rule that looks ahead, as the installer's template has."""
+    return replace(pole, site=msgspec.structs.replace(pole.site, rules=RULES))
 
 
 def record(
-    rng: Generator, t: Floats, walkers: list[Walker], duration_s: float, pole: Pole, sensors: Sensors
+    rng: Generator,
+    t: Floats,
+    walkers: list[Walker],
+    duration_s: float,
+    pole: Pole,
+    sensors: Sensors,
+    real: RealData = MODELLED,
 ) -> Labelled:
     """What the pole would receive from 0 to `duration_s`, of walks that are given at the times `t`."""
     statures_m = np.where(rng.random(len(walkers)) < 0.04, 1.25, 1.71) + rng.normal(0, 0.08, len(walkers))
+    steps: dict[Walker | None, Steps] = {}
+    for walker, stature_m in zip(walkers, statures_m, strict=True):
+        steps[walker] = steps_along(rng, t, walker.walk, stature_m, steps.get(walker.in_step_with))
+    if rng.random() < MODELLED_RANGES_SHARE:
+        real = real._replace(ranges=())
     names = rng.permutation(max(90, len(walkers))) + 10
     devices: dict[int, str] = {}
     streams_s: dict[int, tuple[float, float]] = {}
@@ -89,36 +135,39 @@ def record(
         end_s = min(duration_s, walker.streams_s[1], near_s.max(initial=-np.inf))
         if walker.has_phone and end_s - start_s > 3:
             devices[index], streams_s[index] = f"phone-{names[index]}", (start_s, end_s)
-            messages += _stream(rng, t, walker, statures_m[index], devices[index], streams_s[index], pole, sensors)
+            messages += _stream(rng, walker, steps[walker], devices[index], streams_s[index], pole, sensors, real)
 
     frames_s = np.arange(0.1, duration_s, 1 / sensors.fps)
     frames_s += rng.uniform(-0.004, 0.004, len(frames_s))
     places = np.column_stack([np.interp(frames_s, t, walker.walk) for walker in walkers])
-    arrivals_s = START_S + frames_s + rng.uniform(0.02, 0.1) + rng.uniform(0, 0.03, len(frames_s))
+    arrivals_s = START_S + frames_s + pole.latency_s + rng.uniform(0, 0.03, len(frames_s))
+    age_s = None if pole.age_error_s is None else round(max(pole.latency_s + pole.age_error_s, 0), 3)
     stamps = (frames_s + rng.uniform(0, 1e5)).round(3).tolist()
-    shots = film(
-        rng, frames_s, places, statures_m, pole.site.camera or ZED_2, pole.height_m, np.radians(pole.pitch_deg)
-    )
+    filmed = [index for index, walker in enumerate(walkers) if walker.in_view]
+    phases_rad = np.column_stack([np.interp(frames_s, t, steps[walkers[index]].phase_rad) for index in filmed])
+    optics = pole.site.camera or ZED_2, pole.height_m, np.radians(pole.pitch_deg), pole.detector
+    shots = film(rng, frames_s, places[:, filmed], phases_rad, statures_m[filmed], *optics)
     frames: list[TruthFrame] = []
     for now_s, stamp, arrived_s, here, shot in zip(frames_s, stamps, arrivals_s.tolist(), places, shots, strict=True):
         live = {index: devices[index] for index, (start_s, end_s) in streams_s.items() if start_s <= now_s <= end_s}
-        payload = msgspec.json.encode(Frame(stamp, list(shot.values())))
+        payload = msgspec.json.encode(Frame(stamp, list(shot.values()), age_s))
         messages.append(Recorded(arrived_s, str(Topic(POLE, "tracks")), payload))
-        owners = {str(detection.track): live.get(index) for index, detection in shot.items()}
+        owners = {str(detection.track): live.get(filmed[index]) for index, detection in shot.items()}
         positions = {name: [round(float(here[i].real), 2), round(float(here[i].imag), 2)] for i, name in live.items()}
         frames.append({"t": stamp, "arrived": arrived_s, "owners": owners, "positions": positions})
-    return Labelled(sorted(messages), {"version": 1, "zones": msgspec.to_builtins(pole.site.zones), "frames": frames})
+    zones = msgspec.to_builtins(pole.site.zones)
+    return Labelled(sorted(messages), {"version": 1, "zones": zones, "reach_m": REACH_M, "frames": frames})
 
 
 def _stream(
     rng: Generator,
-    walk_t: Floats,
     walker: Walker,
-    stature_m: float,
+    steps: Steps,
     device: str,
     span_s: tuple[float, float],
     pole: Pole,
     sensors: Sensors,
+    real: RealData,
 ) -> Iterator[Recorded]:
     rate_hz = rng.choice([50, 25], p=[0.9, 0.1])
     t = np.arange(*span_s, 1 / rate_hz)
@@ -132,7 +181,7 @@ def _stream(
         # TCP keeps the order.
         return (START_S + np.maximum.accumulate(arrived_s) + 1e-6 * np.arange(len(sent_s))).tolist()
 
-    imu = feel(rng, t, walk_t, walker.walk, np.radians(pole.heading_deg), stature_m)
+    imu = simulate_imu(rng, t, walker.walk, steps, np.radians(pole.heading_deg), real)
     columns = {"t": origin_s + drift * t, **imu._asdict()}
     lacking = rng.random()
     if lacking < sensors.no_quat + sensors.no_compass:
@@ -140,7 +189,7 @@ def _stream(
     if lacking < sensors.no_compass:
         del columns["mag"]
     rounded = {name: column.round(3).tolist() for name, column in columns.items()}
-    size = round(rate_hz * rng.choice([0.1, 0.2, 0.4], p=[0.08, 0.84, 0.08]))
+    size = round(rate_hz * (sensors.batch_s or rng.choice([0.1, 0.2, 0.4, 1.0], p=[0.08, 0.8, 0.08, 0.04])))
     for batch, arrived_s in enumerate(arrivals_s(t[size - 1 :: size])):
         if rng.random() > 0.01:
             payload = {name: column[batch * size : (batch + 1) * size] for name, column in rounded.items()}
@@ -149,11 +198,16 @@ def _stream(
     if rng.random() < sensors.no_ftm:
         return
     t = np.arange(span_s[0] + 0.3, span_s[1], 1 / rng.choice([1, 2, 3, 5], p=[0.05, 0.1, 0.75, 0.1]))
-    travelled_m = np.interp(t, walk_t, np.cumsum(np.abs(np.gradient(walker.walk))))
-    errors_m = range_errors_m(rng, t, travelled_m, pole.roughness * np.exp(rng.normal(0, 0.12)))
-    ap = pole.site.ap
-    ground_m = np.abs(np.interp(t, walk_t, walker.walk) - (complex(ap.x_m, ap.y_m) if ap else 0))
-    ranges_m = np.hypot(ground_m, (ap.height_m if ap else pole.height_m) - PHONE_HEIGHT_M) + errors_m
+    ap = pole.site.access_point
+    ground_m = np.abs(np.interp(t, steps.t, walker.walk) - complex(ap.x_m, ap.y_m))
+    distances_m = np.hypot(ground_m, (ap.height_m if pole.site.ap else pole.height_m) - PHONE_HEIGHT_M)
+    roughness = pole.roughness * rng.lognormal(0, 0.12)
+    if real.ranges:
+        errors_m = 0.8 * roughness * real_range_errors_m(rng, distances_m, real.ranges)
+    else:
+        travelled_m = np.interp(t, steps.t, np.cumsum(np.abs(np.gradient(walker.walk))))
+        errors_m = range_errors_m(rng, t, travelled_m, roughness)
+    ranges_m = distances_m + errors_m + pole.range_growth * rng.lognormal(0, 0.5) * (distances_m - CALIBRATED_AT_M)
     ranges_m += pole.ftm_offset_m + 0.3 * rng.standard_t(6)
     rows = np.column_stack([ranges_m, origin_s + drift * t, reported_std_m(rng, errors_m)]).round(3).tolist()
     for row, arrived_s in zip(rows, arrivals_s(t + 0.03), strict=True):

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.random import Generator
 
-from vitag_edge.association.window import Vectors
+from vitag_edge.tracking.camera import Vectors
 from vitag_engines.signature import Floats
 from vitag_tools.lab.simulator.noise import ease, log_uniform, moments, pulse, wander
 
@@ -23,17 +23,19 @@ def _pace(rng: Generator, t: Floats, speed_m_s: float) -> Floats:
     return speed_m_s * (1 + rng.uniform(0.03, 0.12) * wander(rng, t, rng.uniform(1.5, 6)))
 
 
-def pass_by(rng: Generator, t: Floats, place: complex, at_s: float, course_rad: float, speed_m_s: float) -> Vectors:
-    """Mostly straight, with the odd corner, swerve and stop, and at `place` at the time `at_s`."""
-    course = np.radians(rng.uniform(0.5, 6)) * wander(rng, t, rng.uniform(2, 6))
+def pass_by(
+    rng: Generator, t: Floats, place: complex, at_s: float, course_rad: float, speed_m_s: float, bustle: float = 1.0
+) -> Vectors:
+    """Mostly straight, and at `place` at the time `at_s`. There are more swerves and stops with more `bustle`."""
+    course = np.radians(rng.uniform(0.5, 6) * bustle**0.5) * wander(rng, t, rng.uniform(2, 6))
     speed = _pace(rng, t, speed_m_s)
     for start_s in moments(rng, t, log_uniform(rng, 10, 90)):
         turn_s = rng.uniform(1.2, 4)
         course += rng.choice([rng.normal(0, 0.7), np.pi / 2, -np.pi / 2]) * ease((t - start_s) / turn_s)
         speed *= 1 - rng.uniform(0, 0.25) * pulse(t, start_s, turn_s / 2, turn_s / 2)
-    for start_s in moments(rng, t, 50):
+    for start_s in moments(rng, t, 50 / bustle):
         course += rng.normal(0, 0.4) * pulse(t, start_s, rng.uniform(1, 2.5), 1.0)
-    for start_s in moments(rng, t, 150):
+    for start_s in moments(rng, t, 150 / bustle):
         speed *= 1 - pulse(t, start_s, log_uniform(rng, 1.5, 15), 1.0)
     then = min(int(np.searchsorted(t, at_s)), len(t) - 1)
     walk = np.cumsum(speed * np.exp(1j * (course - course[then] + course_rad))) * (t[1] - t[0])

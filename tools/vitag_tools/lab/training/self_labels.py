@@ -16,9 +16,7 @@ from vitag_tools.replay.labels import Labelled, TruthFrame
 
 def self_label(messages: Sequence[Recorded], model: Model, source: str) -> Labelled:
     frames: list[TruthFrame] = []
-    published = replay(
-        messages, source=source, core=lambda config: Pipeline(config, model, CpuBackend(model), run_id="")
-    )
+    published = replay(messages, source=source, core=lambda config: Pipeline(config, CpuBackend(model), run_id=""))
     for at_s, message in published:
         if isinstance(answer := message.payload, Matches):
             owners: dict[str, str | None] = {str(m.track): m.device for m in answer.matches if m.p >= SURE}

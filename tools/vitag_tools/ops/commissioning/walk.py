@@ -7,10 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from vitag_edge.association.calibration import SETTLED_FRAME
-from vitag_edge.association.channels import RANGE, compass_course, predicted_course
+from vitag_edge.association.calibration import compare
 from vitag_edge.config import Config
-from vitag_edge.protocol import Frame, Matches, Message, Range, Refused, Topic, decode
+from vitag_edge.protocol import Frame, Message, Refused, Topic, decode
 from vitag_edge.site import Mount, Site
 from vitag_edge.storage.recording import Recorded
 from vitag_engines.errors import UserError
@@ -19,7 +18,7 @@ from vitag_tools.ops.commissioning.ground import GroundFit, fit_ground
 from vitag_tools.replay.driver import open_pipeline, settings_of
 
 SHORTEST_MATCH_S = 15.0
-FEWEST_RANGES = 20
+FEWEST_RANGES, FEWEST_COURSES = 20, 25
 WORST_RANGE_RESIDUAL_M = 1.5
 WORST_HEADING_RESIDUAL_DEG = 35.0
 
@@ -53,34 +52,34 @@ def survey(messages: Sequence[Recorded], device: str, source: str) -> Survey:
     frames = [frame for m in messages if m.topic == topics["tracks"] and (frame := _read(m, Frame))]
     ground = fit_ground(frames, site.camera)
 
-    # The offset may be anything yet, so the matcher is not shown the ranges.
-    pipeline = open_pipeline(
-        Config(settings.pole, Site(Mount(ground.height_m, ground.pitch_deg), site.camera, site.ap))
-    )
-    distances, turns, ranges = [], [], []
+    # The offset may be anything yet, so the matcher is told to allow for any.
+    site = Site(Mount(ground.height_m, ground.pitch_deg), site.camera, site.ap)
+    pipeline = open_pipeline(Config(settings.pole, site))
+    matched_s, residuals_m, turns, ranges = 0.0, [], [], 0
     for message in messages:
-        phone = pipeline.scene.phones.get(device)
-        if message.topic == topics["ftm"] and phone and (ftm := _read(message, Range)):
-            ranges.append((message.arrived_s if ftm.t is None else ftm.t + phone.clock.offset_s, ftm.range_m))
-        elif message.topic in (topics["imu"], topics["tracks"]):
-            published = pipeline.receive(message.topic, message.payload, message.arrived_s)
-            if published and isinstance(published[-1].payload, Matches) and (matching := pipeline.latest):
-                window = matching.window
-                for pair in matching.confident if window.slid else ():
-                    if window.unseen_s[pair.person] == 0:
-                        prediction = matching.prediction[:, pair.person]
-                        distances.append((window.at_s, window.step_s, prediction[-1, RANGE]))
-                        compass = compass_course(window.streams, 0.0)[SETTLED_FRAME, pair.phone]
-                        turns.append(predicted_course(prediction[SETTLED_FRAME]) * np.conj(compass))
+        if message.topic not in (topics["imu"], topics["ftm"], topics["tracks"]):
+            continue
+        pipeline.matcher.calibration.offset_suspect = True
+        published = pipeline.receive(message.topic, message.payload, message.arrived_s)
+        matching = pipeline.latest
+        ranges += message.topic == topics["ftm"] and bool(matching and matching.matches)
+        if published and matching and matching.step and matching.matches:
+            [residual_m], [turn] = compare(
+                matching.snapshot, site.access_point, matching.step.readings, matching.confident
+            )
+            matched_s += float(matching.step.inputs.elapsed_s[0])
+            residuals_m.append(residual_m)
+            turns.append(turn)
 
-    times_s, steps_s, distances_m = np.array(distances).reshape(-1, 3).T
-    if steps_s.sum() < SHORTEST_MATCH_S:
+    if matched_s < SHORTEST_MATCH_S:
         raise UserError(
-            f"{device} was matched to a walker for only {steps_s.sum():.0f} s. "
+            f"{device} was matched to a walker for only {matched_s:.0f} s. "
             "Walk alone in view for a minute, with the phone flat in your hand, and turn every few steps."
         )
-    offset = _offset(np.array(ranges), times_s, distances_m) if ranges else None
-    return Survey(ground, float(steps_s.sum()), offset, _heading(np.array(turns)))
+    ranged = any(message.topic == topics["ftm"] for message in messages)
+    return Survey(
+        ground, matched_s, _offset(np.array(residuals_m), ranges) if ranged else None, _heading(np.array(turns))
+    )
 
 
 def _read(message: Recorded, kind: type[Message]) -> Message | None:
@@ -90,24 +89,22 @@ def _read(message: Recorded, kind: type[Message]) -> Message | None:
         return None
 
 
-def _offset(ranges: Floats, times_s: Floats, distances_m: Floats) -> Estimate:
-    ranged_s, ranges_m = ranges.T
-    matched = np.abs(ranged_s[:, None] - times_s).min(axis=1) < 0.15
-    residuals_m = (ranges_m - np.interp(ranged_s, times_s, distances_m))[matched]
-    if len(residuals_m) < FEWEST_RANGES:
-        raise UserError(f"only {len(residuals_m)} FTM ranges came during the walk. Check the bridge, or walk longer.")
+def _offset(residuals_m: Floats, ranges: int) -> Estimate:
+    residuals_m = residuals_m[np.isfinite(residuals_m)]
+    if ranges < FEWEST_RANGES or not len(residuals_m):
+        raise UserError(f"only {ranges} FTM ranges came during the walk. Check the bridge, or walk longer.")
     offset_m = float(np.median(residuals_m))
     if (residual_m := float(np.median(np.abs(residuals_m - offset_m)))) > WORST_RANGE_RESIDUAL_M:
         raise UserError(
             f"FTM ranges miss the camera's by {residual_m:.1f} m. "
             "Check that site.ap is where the AP stands, and that the bridge has this AP's BSSID."
         )
-    return Estimate(offset_m, residual_m, len(residuals_m))
+    return Estimate(offset_m, residual_m, ranges)
 
 
 def _heading(turns: Floats) -> Estimate | None:
-    turns = turns[np.abs(np.nan_to_num(turns)) > 0.3]
-    if len(turns) < 50:
+    turns = turns[turns != 0]
+    if len(turns) < FEWEST_COURSES:
         return None
     residual_deg = float(np.median(np.abs(np.angle(turns / turns.sum(), deg=True))))
     heading_deg = float(np.angle(turns.sum(), deg=True) % 360)

@@ -134,6 +134,11 @@ def _device_bytes(address, size):
     raise LogicError("invalid argument: outside any allocation")
 
 
+def _offset(address):
+    """Within its allocation, which CUDA aligns to 256 bytes."""
+    return min(address - int(allocation) for allocation in _allocations if address >= int(allocation))
+
+
 def _pinned_bytes(array):
     if not array.flags.c_contiguous or not any(np.may_share_memory(array, pinned) for pinned in _pinned.values()):
         raise LogicError("invalid argument: an asynchronous copy needs contiguous, pinned memory")
@@ -191,4 +196,4 @@ class Function:
                 _device_bytes(argument.value, 1)
         stream._queue.append(lambda: self._launch(*grid, block[0], *arguments))
         if _script.get("fault") == "wrong_cost":
-            stream._queue.append(lambda: _device_bytes(args[5], 4).view(np.float32).__iadd__(100))
+            stream._queue.append(lambda: _device_bytes(args[2], 4).view(np.float32).__iadd__(100))

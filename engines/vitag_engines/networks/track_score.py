@@ -1,0 +1,82 @@
+"""Accumulates a pair's features, step after step, into the log-likelihood ratio that this track carries this phone.
+
+A running sum would count a slow FTM error many times over, and would not know when to forget. A small LSTM learns
+both. It never sees the pole's step lag, which a second head adds afterwards: so the pole can check that lag against
+scores that did not need it, and a better estimate counts at once.
+"""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor, nn
+
+from vitag_engines.networks.layers import Phasor, join, log1p, perceptron
+from vitag_engines.networks.pair_features import FEATURES, LAG_SPANS, pair_features
+from vitag_engines.signature import PAIR_STATE, SCORE_WIDTH, SCORES
+
+READ_WIDTH, JUDGE_WIDTH = 64, 20
+LOG_ODDS_SCALE, MAX_LOG_ODDS = 4.0, 25.0
+MAX_CELL = 50.0  # keeps a pair that lasts for hours within what training has seen
+
+
+class TrackScore(nn.Module):
+    temper: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.read = nn.Linear(FEATURES.size, READ_WIDTH)
+        self.lstm = nn.LSTM(READ_WIDTH, SCORE_WIDTH)
+        self.mix, self.lag_free = nn.Linear(SCORE_WIDTH, JUDGE_WIDTH), nn.Linear(JUDGE_WIDTH, 1)
+        self.with_lag = perceptron(JUDGE_WIDTH + 3 * LAG_SPANS + 1, 24, 1)
+        self.register_buffer("temper", torch.tensor([0.8, 0.0]))  # the scale and the shift that make p honest
+        with torch.no_grad():
+            # Start with memories of every length from 2 to 100 steps.
+            memory = torch.linspace(0.7, 4.6, SCORE_WIDTH)
+            self.lstm.get_parameter("bias_ih_l0")[: 2 * SCORE_WIDTH] = torch.cat([-0.7 * memory, memory])
+
+    def judge(self, hidden: Tensor, step_lags: Tensor, lag_prior: Tensor) -> Tensor:
+        """[P, 2]: the log odds with the pole's step lag and without, from [P, ...] of each argument."""
+        mixed, prior = self.mix(hidden).relu(), Phasor(*lag_prior.split(1, 1))
+        lags, trust = Phasor(*step_lags.split(LAG_SPANS, 1)), prior.length()
+        off, strength = lags.unit(0.1).against(prior.unit()), log1p(lags.length())
+        read = torch.cat([mixed, off.x, off.x * strength, off.y.abs() * strength, -(1.02 - trust).log() / 2], 1)
+        lag_free = self.lag_free(mixed)
+        return LOG_ODDS_SCALE * torch.cat([lag_free + trust * self.with_lag(read), lag_free], 1)
+
+    def forward(
+        self,
+        track_code: Tensor,
+        phone_code: Tensor,
+        comparison: Tensor,
+        state: Tensor,
+        lag_prior: Tensor,
+        elapsed_s: Tensor,
+    ) -> tuple[Tensor, Tensor]:
+        """One step for all pairs."""
+        before, pairs = PAIR_STATE.split(state), state.shape[1:]
+        found = pair_features(
+            track_code[:, :, None],
+            phone_code[:, None],
+            comparison,
+            elapsed_s,
+            lambda decay, increment: decay * before["sums"] + increment,
+        )
+
+        def by_pair(rows: Tensor) -> Tensor:
+            return rows.flatten(1).transpose(0, 1)
+
+        read = self.read(by_pair(found.features)).relu()
+        _, (hidden, cell) = self.lstm(read[None], (by_pair(before["hidden"])[None], by_pair(before["cell"])[None]))
+        lag_prior = lag_prior[:, :, None] + 0 * found.ceiling
+        log_odds = self.judge(hidden[0], by_pair(found.step_lags), by_pair(lag_prior))
+        after = {"hidden": hidden[0], "cell": cell[0].clamp(-MAX_CELL, MAX_CELL), "log_odds": log_odds}
+        for name, values in after.items():
+            rows = values.transpose(0, 1).reshape(values.shape[1], *pairs)
+            after[name] = torch.where(found.awake, rows, before[name])
+
+        scale, shift = self.temper
+        log_odds = (scale * after["log_odds"] + shift).clamp(-MAX_LOG_ODDS, MAX_LOG_ODDS)
+        with_lag, lag_free = (torch.minimum(log_odds, found.ceiling) - found.penalty).split(1)
+        step_lag = torch.cat([side[-1:] for side in found.step_lags.split(LAG_SPANS)])
+        scores = {"log_odds": with_lag, "lag_free_log_odds": lag_free, "step_lag": step_lag}
+        return join(SCORES, scores), join(PAIR_STATE, after | {"sums": found.sums})

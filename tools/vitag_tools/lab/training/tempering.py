@@ -1,0 +1,60 @@
+"""Makes p honest. The track score is trained with every other pair known, so alone it is too sure."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import minimize
+
+from vitag_edge.association.assignment import assign
+from vitag_engines.networks.export import Networks
+from vitag_engines.signature import Floats, Mask
+from vitag_tools.lab.training.examples import Examples
+from vitag_tools.lab.training.runs import runs_of
+from vitag_tools.lab.training.score import score_scene
+
+EVERY_STEPS = 15
+
+
+class Moment(NamedTuple):
+    """All pairs at one step, each [N, M]."""
+
+    log_odds: Floats  # untempered
+    ceiling: Floats
+    added: Floats
+    true: Mask
+    seen: Mask
+
+    def marginals(self, scale: float, shift: float) -> Floats:
+        return assign(np.minimum(scale * self.log_odds + shift, self.ceiling) + self.added).marginals
+
+
+def moments_of(networks: Networks, examples: Examples) -> list[Moment]:
+    if not (found := runs_of(networks, examples)):
+        return []
+    (runs, rows), moments = found, []
+    log_odds = score_scene(networks.track_score, runs, np.random.default_rng(len(runs.run)))[:, 0].numpy()
+    steps, columns = examples.track_step[rows.track], (log_odds, runs.ceiling, runs.prior - runs.penalty)
+    for step in np.unique(steps)[::EVERY_STEPS]:
+        pairs = np.flatnonzero(steps == step)
+        grid = pairs[np.lexsort((rows.phone[pairs], rows.track[pairs]))].reshape(len(set(rows.track[pairs])), -1)
+        moments.append(Moment._make((each[grid] for each in (*columns, runs.true, runs.weight == 1))))
+    return moments
+
+
+def fit_temper(moments: Sequence[Moment]) -> tuple[float, float]:
+    """The scale and the shift under which the marginals best predict the truth, on scenes that were not trained on."""
+
+    def log_loss(temper: Floats) -> float:
+        total = 0.0
+        for each in moments:
+            p = each.marginals(*temper)
+            total -= np.log(np.where(each.true, p, 1 - p)[each.seen].clip(1e-6)).sum()
+        return total
+
+    simplex = [(0.9, 0.0), (0.75, 0.0), (0.9, -0.3)]
+    options = {"initial_simplex": simplex, "maxfev": 24}
+    scale, shift = minimize(log_loss, simplex[0], method="Nelder-Mead", bounds=[(0.5, 1), (-1, 1)], options=options).x
+    return float(scale), float(shift)
