@@ -62,8 +62,8 @@ def load_model(folder: Path | str | None = None) -> Model:
             raise UserError(f"{folder / name}: sha256: differs from {MANIFEST}, so the file is damaged. {REMEDY}")
     if manifest.version < FORMAT_VERSION:
         problem = (
-            f"{folder} is of version {manifest.version}, so the shipped model is in use. "
-            f"Run `vitag train --model {shlex.quote(str(folder))} --out NEW` with its recordings, and set engine.model to NEW"
+            f"{folder} is of version {manifest.version}, so the shipped model is in use. Run `vitag train --model "
+            f"{shlex.quote(str(folder))} --out NEW` with its recordings, and set engine.model to NEW"
         )
         return replace(load_model(), problem=problem)
     weights = dict(np.load(io.BytesIO(files.pop(WEIGHTS))))

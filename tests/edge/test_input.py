@@ -56,7 +56,7 @@ def test_a_bad_message_is_counted_by_reason(room, kind, payload, reason):
     pipeline = core(room)
     payload = payload if isinstance(payload, bytes) else json.dumps(payload).encode()
     assert pipeline.receive(f"vitag/v1/sim/{kind}", payload, 0.0) == []
-    assert (pipeline.dropped, pipeline.scene.phones) == ({reason: 1}, {})
+    assert (pipeline.dropped, dict(pipeline.phones)) == ({reason: 1}, {})
 
 
 def test_bad_messages_harm_nothing_else(room):
@@ -87,7 +87,7 @@ def test_phones_and_their_rates_are_limited(room):
         pipeline.receive("vitag/v1/sim/imu/p0", json.dumps(batch).encode(), n / 100)
     assert pipeline.dropped["too_fast"] >= 14
     pipeline.tick(60.0)
-    assert pipeline.scene.phones == {}
+    assert dict(pipeline.phones) == {}
 
 
 def numbers(limit):

@@ -15,7 +15,7 @@ def test_every_target_gets_a_row():
     rows = [line.strip("|").split("|") for line in result.stdout.splitlines()[4:]]
     assert {len(row) for row in rows} == {4}
     judged = " ".join(measure for measure, _, _, met in rows if met.strip() in ("yes", "**no**"))
-    for words in ("assign", "16 people", "64 people by 64", "Growth", "100 phones", "dropped", "memory", "replay"):
+    for words in ("16 people", "64 people by 64", "Growth", "100 phones", "dropped", "memory", "replay"):
         assert words in judged
     assert "160 people by 120" in result.stdout
     assert "CUDA kernel" in result.stdout

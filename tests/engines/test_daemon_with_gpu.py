@@ -17,8 +17,8 @@ def backends(pole):
 @pytest.mark.soak
 def test_a_missing_damaged_or_stale_engine_is_rebuilt(gpu, start_gpu_pole, tmp_path):
     def damage():
-        [path] = (tmp_path / "cache").glob("engine-*")
-        path.write_bytes(path.read_bytes()[:-100])
+        for path in (tmp_path / "cache").glob("engine-*"):
+            path.write_bytes(path.read_bytes()[:-100])
 
     changes = [
         (lambda: None, "compiling"),
@@ -28,7 +28,7 @@ def test_a_missing_damaged_or_stale_engine_is_rebuilt(gpu, start_gpu_pole, tmp_p
     for builds, (change, logged) in enumerate(changes, 1):
         change()
         pole = start_gpu_pole()
-        assert (backends(pole), pole.reason("engine"), gpu.count("build")) == ([["gpu"]], "", builds)
+        assert (backends(pole), pole.reason("engine"), gpu.count("build")) == ([["gpu"]], "", 3 * builds)
         assert pole.stop() == 0  # PyCUDA would abort on a context left pushed
         assert logged in pole.log
 

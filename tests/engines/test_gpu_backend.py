@@ -15,17 +15,17 @@ from vitag_edge.limits import MAX_PEOPLE, MAX_PHONES
 from vitag_engines.agreement import fixed_inputs
 from vitag_engines.cuda import cache, device, kernel
 from vitag_engines.errors import UserError
-from vitag_engines.signature import TO_CAMERA, TO_PHONE, Observed
-from vitag_engines.tensorrt.engine import MAX_BATCH
+from vitag_engines.signature import MAX_BATCH, Inputs
+
+NETWORKS = ("track_encoder", "phone_encoder", "track_score")
 
 
 def assert_same(found, expected):
-    np.testing.assert_allclose(found.prediction, expected.prediction, rtol=1e-5, atol=1e-6, equal_nan=False)
-    np.testing.assert_allclose(found.whereabouts, expected.whereabouts, rtol=1e-5, atol=1e-6, equal_nan=False)
-    np.testing.assert_allclose(found.cost, expected.cost, rtol=1e-3, atol=1e-4, equal_nan=False)
+    for tensor, wanted in zip(found, expected, strict=True):
+        np.testing.assert_allclose(tensor, wanted, rtol=1e-4, atol=1e-4, equal_nan=False)
 
 
-def edited(model, edit, paths=(TO_PHONE, TO_CAMERA)):
+def edited(model, edit, paths=NETWORKS):
     graphs = {path: onnx.load_from_string(model.graphs[path]) for path in paths}
     for graph in graphs.values():
         edit(graph)
@@ -43,7 +43,7 @@ def test_each_tensorrt_gives_the_cpus_answers(gpu, choose, cpu, version):
     assert (backend.name, backend.problem) == ("gpu", None)
     assert ["build", []] in gpu.calls  # no TF32
     inputs = fixed_inputs(9, 4)
-    assert_same(inputs.through(backend), inputs.through(cpu))
+    assert_same(backend.step(inputs), cpu.step(inputs))
     assert backend.name == "gpu"
 
 
@@ -56,32 +56,30 @@ def test_fp16_is_built_where_tensorrt_can_and_refused_where_it_cannot(gpu, choos
     assert "engine.precision" in backend.problem
 
 
-def test_a_frame_waits_once_and_allocates_nothing(gpu, choose):
+def test_a_step_copies_once_each_way_waits_once_and_allocates_nothing(gpu, choose):
     backend = choose()
     for size in [(16, 12), (MAX_PEOPLE, MAX_PHONES), (2, 3)]:
         before = len(gpu.calls)
-        fixed_inputs(*size).through(backend)
+        backend.step(fixed_inputs(*size))
         calls = gpu.calls[before:]
         assert [name for name, *_ in calls] == [
-            *("memcpy_htod_async", "execute", "memcpy_htod_async", "execute", "memcpy_htod_async", "launch"),
-            *("memcpy_dtoh_async", "memcpy_dtoh_async", "memcpy_dtoh_async", "synchronize"),
+            *("memcpy_htod_async", "execute", "execute", "launch", "execute", "memcpy_dtoh_async", "synchronize")
         ]
         assert len({stream for _, stream in calls}) == 1
 
 
 def test_a_result_outlives_the_next_frame(choose, cpu):
     backend = choose()
-    first = fixed_inputs(5, 5).through(backend)
-    fixed_inputs(6, 6).through(backend)
-    assert_same(first, fixed_inputs(5, 5).through(cpu))
+    first = backend.step(fixed_inputs(5, 5))
+    backend.step(fixed_inputs(6, 6))
+    assert_same(first, cpu.step(fixed_inputs(5, 5)))
 
 
 def test_strided_and_double_inputs_are_read_rightly_from_any_thread(choose, cpu):
     backend, inputs = choose(), fixed_inputs(7, 6)
-    mean, spread, valid = map(np.asfortranarray, inputs.phones)
-    awkward = inputs._replace(seen=np.asfortranarray(inputs.seen), phones=Observed(mean.astype(float), spread, valid))
+    awkward = Inputs(*(np.asfortranarray(tensor, float) for tensor in inputs))
     with ThreadPoolExecutor() as pool:
-        assert_same(pool.submit(awkward.through, backend).result(), inputs.through(cpu))
+        assert_same(pool.submit(backend.step, awkward).result(), cpu.step(inputs))
     assert backend.name == "gpu"
 
 
@@ -112,9 +110,10 @@ def test_auto_takes_the_gpu_where_there_is_one(choose, monkeypatch, tmp_path, je
         ("execute", "could not run the engine"),
         ("launch_fails", "unspecified launch failure"),
         ("nan", "NaN"),
-        ("wrong_prediction", "translator differs"),
-        ("wrong_whereabouts", "locator differs"),
-        ("wrong_cost", "cost kernel differs"),
+        ("wrong_track_code", "track_encoder differs"),
+        ("wrong_phone_code", "phone_encoder differs"),
+        ("wrong_cost", "bhattacharyya differs"),
+        ("wrong_next_state", "track_score differs"),
     ],
 )
 def test_a_jetson_with_a_bad_gpu_starts_on_the_cpu_and_says_why(gpu, choose, cpu, monkeypatch, tmp_path, fault, cause):
@@ -124,7 +123,7 @@ def test_a_jetson_with_a_bad_gpu_starts_on_the_cpu_and_says_why(gpu, choose, cpu
     assert backend.name == "cpu"
     assert cause in backend.problem
     assert "\n" not in backend.problem
-    assert_same(fixed_inputs(4, 4).through(backend), fixed_inputs(4, 4).through(cpu))
+    assert_same(backend.step(fixed_inputs(4, 4)), cpu.step(fixed_inputs(4, 4)))
 
 
 @pytest.mark.parametrize(
@@ -134,12 +133,12 @@ def test_the_frame_on_which_the_gpu_fails_is_answered_by_the_cpu(gpu, choose, cp
     backend, inputs = choose(), fixed_inputs(6, 5)
     assert backend.name == "gpu"
     gpu.set(fault=fault)
-    assert_same(inputs.through(backend), inputs.through(cpu))
+    assert_same(backend.step(inputs), cpu.step(inputs))
     assert backend.name == "cpu"
     assert cause in backend.problem
 
 
-@pytest.mark.parametrize("path", [TO_PHONE, TO_CAMERA])
+@pytest.mark.parametrize("path", NETWORKS)
 def test_a_model_that_gives_nan_is_refused(choose, model, path):
     def poison(graph):
         for weights in graph.graph.initializer:
@@ -159,7 +158,7 @@ def test_a_second_start_compiles_nothing_and_needs_no_nvcc(gpu, choose, monkeypa
     choose()
     monkeypatch.setattr(kernel, "find_nvcc", lambda: None)
     assert choose().problem is None
-    assert (gpu.count("build"), gpu.count("nvcc")) == (2, 1)
+    assert (gpu.count("build"), gpu.count("nvcc")) == (3, 1)
     assert "nvcc is neither on PATH" in choose(cache_dir=tmp_path / "empty").problem
 
 
@@ -176,7 +175,7 @@ def test_whatever_an_engine_depends_on_is_in_its_key_and_old_ones_go(gpu, choose
     for count, (machine, settings) in enumerate(starts, 1):
         gpu.set(**machine)
         assert choose(**settings).problem is None
-        assert gpu.count("build") == gpu.count("deserialize") == 2 * count  # no stale engine was even tried
+        assert gpu.count("build") == gpu.count("deserialize") == 3 * count  # no stale engine was even tried
     assert [call[1] for call in gpu.calls if call[0] == "nvcc"] == ["sm_87", "sm_110"]
     assert len(list((tmp_path / "cache").glob("engine-*"))) == cache.KEPT
 
@@ -191,7 +190,7 @@ def test_damaged_files_are_rebuilt(gpu, choose, tmp_path, damage):
     for path in (tmp_path / "cache").iterdir():
         path.write_bytes(damage(path.read_bytes()))
     assert [choose().problem, choose().problem] == [None, None]
-    assert (gpu.count("build"), gpu.count("nvcc")) == (4, 2)
+    assert (gpu.count("build"), gpu.count("nvcc")) == (6, 2)
 
 
 def test_an_intact_engine_that_tensorrt_refuses_is_rebuilt(gpu, choose, tmp_path):
@@ -201,7 +200,7 @@ def test_an_intact_engine_that_tensorrt_refuses_is_rebuilt(gpu, choose, tmp_path
     choose()
     min(old).replace(min(set((tmp_path / "cache").glob("engine-*")) - old))
     assert choose().problem is None
-    assert gpu.count("build") == 5
+    assert gpu.count("build") == 7
 
 
 def test_a_full_disk_leaves_no_half_file_and_the_gpu_still_runs(choose, monkeypatch, tmp_path):
@@ -231,7 +230,7 @@ def test_engine_build_fills_the_cache_that_the_daemon_reads(gpu, choose, tmp_pat
     assert result.returncode == 0, result.stderr
     assert "Built for Orin (sm_87), TensorRT 10.3.0" in result.stdout
     assert choose().name == "gpu"
-    assert (gpu.count("build"), gpu.count("nvcc")) == (2, 1)
+    assert (gpu.count("build"), gpu.count("nvcc")) == (3, 1)
 
 
 def test_engine_build_fails_in_one_line(gpu, tmp_path):

@@ -3,7 +3,7 @@
 import onnx
 import pytest
 
-from vitag_engines.signature import TO_CAMERA, TO_PHONE
+from vitag_engines.signature import GRAPHS
 
 # Some of those that onnx-tensorrt's support matrix has listed since 8.4. Look an operator up there before adding it.
 OPERATORS = {
@@ -12,18 +12,20 @@ OPERATORS = {
     *("BatchNormalization", "Conv", "Gemm", "LSTM", "MatMul", "ReduceMean", "ReduceSum"),
     *("Cast", "Concat", "Constant", "ConstantOfShape", "Expand", "Gather", "Identity", "Reshape", "Shape"),
     *("Slice", "Split", "Squeeze", "Transpose", "Unsqueeze"),
+    *("And", "Cos", "Equal", "Flatten", "Floor", "Greater", "Less", "Or", "Reciprocal", "ReduceMax", "Sign", "Sin"),
+    *("Softmax", "Where"),
 }
 CONSTANT_INPUTS = {"Conv": 1, "Slice": 3, "Split": 1, "Squeeze": 1, "Unsqueeze": 1}  # weights or axes
 
 
-@pytest.fixture(scope="module", params=[TO_PHONE, TO_CAMERA], ids=lambda path: path.output)
+@pytest.fixture(scope="module", params=GRAPHS, ids=lambda graph: graph.name)
 def path(request):
     return request.param
 
 
 @pytest.fixture(scope="module")
 def shipped(model, path):
-    shipped = onnx.load_from_string(model.graphs[path])
+    shipped = onnx.load_from_string(model.graphs[path.name])
     onnx.checker.check_model(shipped, full_check=True)
     return shipped
 
@@ -41,9 +43,9 @@ def test_weights_and_axes_are_constants(shipped):
             assert node.input[index] in constants, node.name
 
 
-def test_the_lstms_are_time_major_and_plain(shipped):
+def test_the_lstms_are_time_major_and_plain(shipped, path):
     lstms = [node for node in shipped.graph.node if node.op_type == "LSTM"]
-    assert lstms
+    assert bool(lstms) == (path.name == "track_score")
     for lstm in lstms:
         attributes = {each.name: onnx.helper.get_attribute_value(each) for each in lstm.attribute}
         assert not attributes.get("layout")
@@ -53,11 +55,13 @@ def test_the_lstms_are_time_major_and_plain(shipped):
         assert not any(lstm.input[7:]), "peepholes"
 
 
-def test_only_the_batch_is_dynamic(shipped, path):
+def test_only_the_numbers_of_tracks_and_phones_are_dynamic(shipped, path):
     def describe(value):
         tensor = value.type.tensor_type
         return value.name, tensor.elem_type, tuple(dim.dim_value or None for dim in tensor.shape.dim)
 
-    float32 = onnx.TensorProto.FLOAT
-    assert [*map(describe, shipped.graph.input)] == [(path.input, float32, path.input_shape(None))]
-    assert [*map(describe, shipped.graph.output)] == [(path.output, float32, path.output_shape(None))]
+    for values, tensors in ((shipped.graph.input, path.inputs), (shipped.graph.output, path.outputs)):
+        assert [*map(describe, values)] == [
+            (name, onnx.TensorProto.FLOAT, tuple(size if isinstance(size, int) else None for size in shape))
+            for name, shape in tensors.items()
+        ]

@@ -11,8 +11,8 @@ from pathlib import Path
 
 from paho.mqtt.client import Client
 
+from vitag_edge.association.matcher import Matcher
 from vitag_engines import failover
-from vitag_engines.onnx_runner import CpuBackend
 from vitag_tools.cli import main
 
 folder = Path(sys.argv.pop(1))
@@ -38,9 +38,9 @@ def crash(fault, kind):
         raise kind("a text that names marker-phone")
 
 
-before(CpuBackend, "cost", lambda: hang("core-hangs"))
-before(CpuBackend, "cost", lambda: crash("core-raises", KeyError))
-before(CpuBackend, "cost", lambda: time.sleep(0.3 if (folder / "core-is-slow").exists() else 0))
+before(Matcher, "match", lambda: hang("core-hangs"))
+before(Matcher, "match", lambda: crash("core-raises", KeyError))
+before(Matcher, "match", lambda: time.sleep(0.3 if (folder / "core-is-slow").exists() else 0))
 before(Client, "loop_misc", lambda: hang("link-hangs"))
 before(Client, "loop_misc", lambda: crash("link-raises", RuntimeError))
 before(Client, "loop_misc", lambda: crash("link-dies", SystemExit))

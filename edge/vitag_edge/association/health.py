@@ -15,6 +15,7 @@ TILT_DEG = 3.0
 RANGING_GAP_S = 10.0
 FAIR_CHANCE_S = 8.0  # of walking and ranging, while someone unmatched walks in view at about that range
 ABOUT_THAT_RANGE_M = 7.0
+CROWD = 12  # among more walkers than this, a sound pole misses many
 MATCHED_S = 2.0  # a wrong match seldom lasts this long
 MISSES_FOR_SUSPICION, MISSES_FOR_DRIFT = 6, 12  # phones in a row
 
@@ -24,7 +25,7 @@ class HealthMonitor:
         self._calibration = calibration
         self._chance_s: dict[int, float] = defaultdict(float)  # by phone id
         self._matched_s: dict[int, float] = defaultdict(float)
-        self._misses = 0
+        self._misses = 0.0
 
     def observe(self, matching: Matching) -> None:
         """Count the ranging phones in a row that should have fitted someone. One on a desk is not expected to."""
@@ -34,17 +35,18 @@ class HealthMonitor:
         free = (tracks.unseen_s == 0) & ~tracks.standing
         free[[pair.track for pair in matching.confident]] = False
         near = np.abs(np.abs(tracks.position[free, None]) - step.readings.range_m) < ABOUT_THAT_RANGE_M
-        for phone in np.flatnonzero(near.any(axis=0) & step.readings.walking):
+        candidates = np.flatnonzero(near.any(axis=0) & step.readings.walking & (free.sum() <= CROWD))
+        for phone in candidates:
             key = matching.phone_ids[phone]
             if self._chance_s[key] < FAIR_CHANCE_S <= self._chance_s[key] + dt and self._matched_s[key] < MATCHED_S:
-                self._misses += 1
+                self._misses += min(1.0, free.sum() / len(candidates))  # not all can be those few people's
                 self._calibration.offset_suspect |= self._misses >= MISSES_FOR_SUSPICION
             self._chance_s[key] += dt
         for pair in matching.confident:
             if step.population.ranging[pair.phone]:
                 self._matched_s[key := matching.phone_ids[pair.phone]] += dt
                 if self._matched_s[key] >= MATCHED_S and not tracks.standing[pair.track]:
-                    self._misses = 0
+                    self._misses = 0.0
         for seconds in (self._chance_s, self._matched_s):
             for gone in seconds.keys() - matching.phone_ids:
                 del seconds[gone]

@@ -103,7 +103,7 @@ def measure(people: list[Detection], pose: CameraPose) -> Measurements:
         noise=np.hypot(BOX_NOISE_PX / lens.fy, _sway(cut, occlusion, overhead) * [2 * half_width, tall, tall]).T,
         half_width=half_width,
         occlusion=occlusion,
-        whole=~cut.any(axis=0),
+        whole=cut.sum(axis=0) == 0,
         position=np.array([bearing * rough_m, ahead * rough_m]).T,
         tilt_rad=np.where(adult & ~vague, feet_m / depth_m, np.nan),
     )

@@ -3,7 +3,7 @@
 A phone's steps and turns give the shape d of its path. Pinned to a position p and scaled and turned by s, that shape
 must also explain the ranges r that were measured along it, up to the phone's own bias b:
 
-    misfit = sum over seconds of  span(age) · log(1 + (r - |p + s d| - b)² / 2σ²)
+    misfit = sum over seconds of  span(age) · log(1 + (r - |p + s d| - b)² / 2 std²)
 
 This tells a phone behind the pole from one in front. Seconds are the first axis, and the others broadcast.
 """
@@ -22,7 +22,7 @@ _SPANS = torch.stack([(-AGES_S / 4).exp(), (-AGES_S / 25).exp()])  # the recent 
 
 
 def range_weights(ranges: Tensor, range_m: Tensor) -> Tensor:
-    """1 / σ for [M, seconds], or 0 with no range. Dead reckoning drifts, and ranges worsen with distance."""
+    """1 / std for [M, seconds], or 0 with no range. Dead reckoning drifts, and ranges worsen with distance."""
     return ranges.clamp(max=1) / (0.55 + 0.06 * AGES_S + 0.025 * range_m.abs())
 
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from support.scenes import WARM_UP, T, alerts, devices, path, run, scripted, share_matched, with_message
+from support.scenes import WARM_UP, T, alerts, devices, edited, path, run, scripted, share_matched, with_message
 from vitag_edge.config import Config
 from vitag_edge.protocol import Receipt, WhyAnswer
 from vitag_edge.site import Approach, Cross, Dwell, Enter, Exposure, Zone
@@ -156,3 +156,38 @@ def test_an_announcement_reaches_everyone_when_the_camera_is_down_until_it_expir
         notice = {"id": "fire", "zone": "crossing", "text": "Leave", "duration_s": duration_s}
         told = [d for _, d, data in alerts(run(with_message(blind, 30, "announce", notice))[0]) if data.text == "Leave"]
         assert len(told) == len(set(told) & set(everyone)) == expected
+
+
+AHEAD = Approach(name="ahead", zone="crossing", text="Ahead", within_s=2.5)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_someone_who_steps_off_from_a_wait_is_warned_at_their_first_step(seed):
+    scene = scripted(
+        [Walker(path(*WARM_UP, (21, -4.2 + 7j), (40, -4.2 + 7j), (46, 3.6 + 7j)), True)], 45, seed, rules=[AHEAD]
+    )
+    assert [at_s for at_s, _, _ in alerts(run(scene.messages)[0]) if at_s > 31] == [approx(40, abs=0.45)]
+
+
+def test_a_swaying_pole_warns_nobody_who_is_matched_and_stands():
+    def sway(at_s, frame):
+        for person in frame["people"]:
+            for axis in (0, 1):
+                person["box"][axis] += 9.2 * np.sin(2 * np.pi * 0.6 * at_s) * (at_s > 25)  # one degree
+
+    scene = scripted([Walker(path(*WARM_UP, (21.5, -3.3 + 7j)), True)], 60, rules=[AHEAD])
+    published, _ = run(edited(scene.messages, "tracks", sway))
+    assert share_matched(published, devices(scene)[0], 23, 28) > 0.8
+    assert [at_s for at_s, _, _ in alerts(published) if at_s > 25] == []
+
+
+def test_a_late_camera_that_says_so_makes_no_late_alert(through):
+    def entered_at_s(delay_s):
+        def older(_, frame):
+            frame["age_s"] = 0.1 + delay_s
+
+        messages = edited(through.messages, "tracks", older)
+        late = sorted(m._replace(arrived_s=m.arrived_s + delay_s * ("tracks" in m.topic)) for m in messages)
+        return next(at_s for at_s, _, data in alerts(run(late)[0]) if data.rule == "in")
+
+    assert entered_at_s(0.5) == approx(entered_at_s(0), abs=0.2)

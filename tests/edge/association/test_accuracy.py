@@ -18,7 +18,7 @@ from vitag_tools.replay.labels import load_labelled
 
 RECORDED = json.loads((Path(__file__).parent / "accuracy.json").read_text())
 # Rounding differs between processors and NumPy versions, and can tip a frame or an alert either way.
-SLACK = {"precision": 0.3, "recall": 0.5, "warned": 2.5, "wrong_alerts": 1, "waits_held": 2.5}
+SLACK = {"precision": 0.3, "recall": 0.5, "warned": 2.5, "in_time": 2.5, "wrong_alerts": 1, "waits_held": 2.5}
 BENCHMARK = SHARED / "bench"
 
 
@@ -45,17 +45,20 @@ def test_simulated_scenes(name):
 
 
 @needs_shared
-@pytest.mark.parametrize("kind", RECORDED["composite"])
-def test_the_benchmark_by_its_own_scorer(kind, tmp_path):
-    for recording in (BENCHMARK / "scenes").glob(f"{kind}-*.mcap"):
+@pytest.mark.parametrize(
+    ("folder", "kind"), [(folder, kind) for folder in ("city", "scenes") for kind in RECORDED[folder]]
+)
+def test_the_benchmark_by_its_own_scorer(folder, kind, tmp_path):
+    recordings = list((BENCHMARK / folder).glob(f"{kind}-*.mcap"))
+    for recording in recordings:
         labels = recording.with_suffix(".truth.json.gz")
         (tmp_path / labels.name).symlink_to(labels)
         assert vitag("replay", recording, "--out", tmp_path / f"{recording.stem}.jsonl").returncode == 0
     scored = subprocess.check_output([sys.executable, BENCHMARK / "score.py", tmp_path, tmp_path, "--json"])
     theirs = json.loads(scored)[kind]
-    check(theirs, RECORDED["composite"][kind])
+    check(theirs, RECORDED[folder][kind])
 
-    if kind == "uncalibrated":  # the smallest kind is enough to show that our scorer agrees with theirs
-        scenes = map(load_labelled, (BENCHMARK / "scenes").glob(f"{kind}-*.mcap"))
+    if kind in ("uncalibrated", "rush"):  # the smallest kinds are enough to show that our scorer agrees with theirs
+        scenes = map(load_labelled, recordings)
         ours = figures(sum((tally(scene.truth, run(scene.messages)[0]) for scene in scenes), Counter()))
         assert ours.items() <= theirs.items()

@@ -24,36 +24,52 @@ def every_matching(log_odds):
 @settings(derandomize=True, deadline=None)
 @given(tables)
 def test_the_matching_is_the_likeliest_of_all(log_odds):
-    pairs, holders = assign(log_odds)
-    assert len({pair.person for pair in pairs}) == len({pair.phone for pair in pairs}) == len(pairs)
-    weight = math.exp(sum(log_odds[pair.person, pair.phone] for pair in pairs))
+    pairs, marginals = assign(log_odds)
+    assert len({pair.track for pair in pairs}) == len({pair.phone for pair in pairs}) == len(pairs)
+    weight = math.exp(sum(log_odds[pair.track, pair.phone] for pair in pairs))
     assert weight == approx(max(weight for _, weight in every_matching(log_odds)))
-    assert all(0 < pair.p <= total <= 1 + 1e-9 for pair, total in zip(pairs, holders.sum(axis=1), strict=True))
+    assert all(0 < pair.p == marginals[pair[:2]] for pair in pairs)
+    assert (marginals.sum(axis=0) <= 1 + 1e-9).all()
 
 
-def test_confident_chances_agree_with_a_sum_over_every_matching():
-    rng, errors = np.random.default_rng(0), []
-    for _ in range(300):
-        log_odds = rng.normal(-2, 5, (4, 4))
-        exact = np.zeros((4, 4))
-        for pairs, weight in every_matching(log_odds):
-            for pair in pairs:
-                exact[pair] += weight
-        exact /= sum(weight for _, weight in every_matching(log_odds))
-        for (person, phone, p), holders in zip(*assign(log_odds), strict=True):
-            assert holders[person] == approx(p)
-            if p > 0.8:
-                errors.append(np.abs(holders - exact[:, phone]).max())
-    assert len(errors) > 300
-    assert np.mean(errors) < 0.01
-    assert np.percentile(errors, 95) < 0.05
+def exact_marginals(log_odds):
+    exact, total = np.zeros(log_odds.shape), 0
+    for pairs, weight in every_matching(log_odds):
+        total += weight
+        for pair in pairs:
+            exact[pair] += weight
+    return exact / total
+
+
+@pytest.mark.parametrize(("mean", "spread"), [(-2, 5), (-8, 8), (10, 3), (0, 12)])
+def test_marginals_agree_with_a_sum_over_every_matching(mean, spread):
+    for log_odds in np.random.default_rng(0).normal(mean, spread, (100, 4, 4)):
+        assert assign(log_odds).marginals == approx(exact_marginals(log_odds), abs=0.01)
+
+
+def queue(people):
+    """Each phone fits its owner, and as well whoever stands next."""
+    own, behind = np.eye(people, people - 1), np.eye(people, people - 1, -1)
+    return np.where(own + behind, 12.0, -20.0)
+
+
+@pytest.mark.parametrize("people", [4, 6])
+def test_a_whole_queue_may_be_out_by_one(people):
+    log_odds = queue(people)
+    assert assign(log_odds).marginals == approx(exact_marginals(log_odds), abs=1e-3)
+    assert assign(log_odds).marginals.max() < 0.9
+
+
+def test_a_cluster_too_large_for_the_exact_sum_is_not_too_sure():
+    marginals = assign(np.full((30, 20), 10.0) + np.random.default_rng(0).normal(0, 0.3, (30, 20))).marginals
+    assert marginals.max() < 0.5
+    assert marginals.sum(axis=0) == approx(np.ones(20), abs=0.05)
 
 
 @pytest.mark.parametrize(("people", "phones"), [(2, 1), (2, 2), (3, 1), (3, 2), (3, 3)])
 def test_companions_are_not_told_apart_but_one_of_them_has_the_phone(people, phones):
-    holders = assign(np.full((people, phones), 15.0)).holders
-    assert holders.sum(axis=1) == approx(np.ones(phones), abs=1e-3)
-    assert holders.max() < 0.501
+    marginals = assign(np.full((people, phones), 15.0)).marginals
+    assert marginals == approx(np.full((people, phones), 1 / people), abs=1e-3)
 
 
 def test_poor_and_non_finite_evidence_matches_nobody():

@@ -3,14 +3,16 @@
 import itertools
 import random
 
+import msgspec
 import numpy as np
 import pytest
 from pytest import approx
 
 from support.scenes import WARM_UP, alerts, devices, edited, matched, path, run, scripted, share_matched, with_message
-from vitag_edge.association.calibration import Learned
+from vitag_edge.association.calibration import Calibration, Learned
 from vitag_edge.config import Config
 from vitag_edge.pipeline import Pipeline
+from vitag_edge.site import Mount, Site
 from vitag_engines.bundle import load_model
 from vitag_engines.onnx_runner import CpuBackend
 from vitag_tools.lab.scoring import figures, tally
@@ -161,8 +163,7 @@ def test_a_pole_learns_its_offset_and_heading_and_keeps_them(afternoon):
     assert (calibration.heading_deg - pole.heading_deg + 180) % 360 - 180 == approx(0, abs=15)
     assert "phone" not in repr(calibration.learned)
 
-    model = load_model()
-    restarted = Pipeline(Config("sim", pole.site), model, CpuBackend(model), run_id="", learned=calibration.learned)
+    restarted = Pipeline(Config("sim", pole.site), CpuBackend(load_model()), run_id="", learned=calibration.learned)
     assert restarted.matcher.calibration.ftm_offset_m == calibration.ftm_offset_m
     assert restarted.matcher.calibration.heading_deg == calibration.heading_deg
 
@@ -229,5 +230,31 @@ def test_one_phone_has_one_vote_however_often_it_leaves():
 
 def test_votes_do_not_outlive_a_recalibration(room):
     model, learned = load_model(), Learned(basis="another mount", offsets_m=[9.0] * 20)
-    pipeline = Pipeline(Config("sim", room.site), model, CpuBackend(model), run_id="", learned=learned)
+    pipeline = Pipeline(Config("sim", room.site), CpuBackend(model), run_id="", learned=learned)
     assert (pipeline.matcher.calibration.ftm_offset_m, pipeline.concerns()) == (room.site.ftm_offset_m, [])
+
+
+def test_a_regular_votes_again_and_so_the_pole_follows_its_ap():
+    laps = [(at_s + 24 * lap, place) for lap, (at_s, place) in itertools.product(range(6), WARM_UP)]
+    walks = [path(*laps), -path(*laps[3:]).conj(), 1j * (path(*laps[1:]) + 6 - 9j) + 13j]
+    scene = scripted([Walker(walk, True) for walk in walks], 140, ftm_offset_m=None)
+    drifting = edited(scene.messages, "ftm/", lambda at_s, ftm: ftm.update(range_m=ftm["range_m"] + 1.5 * (at_s > 40)))
+    before, after = (run(messages)[1].matcher.calibration.ftm_offset_m for messages in (scene.messages, drifting))
+    assert after - before == approx(1.5, abs=0.3)
+
+
+@pytest.mark.parametrize("jump_m", [4, -4])
+def test_a_street_recovers_when_its_aps_offset_jumps(jump_m):
+    pole = draw_pole(5)
+    scenes = [simulate("street", seed, 90, pole) for seed in range(4)]
+    messages = edited(one_after_another(scenes), "ftm/", lambda _, ftm: ftm.update(range_m=ftm["range_m"] + jump_m))
+    pipeline = run(messages)[1]
+    assert pipeline.matcher.calibration.ftm_offset_m == approx(pole.ftm_offset_m + jump_m, abs=0.8)
+    assert "FTM offset" in " ".join(pipeline.concerns())
+
+
+def test_a_calibration_that_0_3_0_saved_is_kept_whole():
+    saved = b"""{"version":1,"basis":"(3.0, None, None, AccessPoint(x_m=0.0, y_m=0.0, height_m=3.0))",
+        "offsets_m":[1.1,1.2,1.3],"headings_deg":[10.0,20.0,30.0]}"""
+    calibration = Calibration(Site(Mount(3.0)), msgspec.json.decode(saved, type=Learned))
+    assert (calibration.ftm_offset_m, calibration.heading_deg) == (1.2, 20.0)

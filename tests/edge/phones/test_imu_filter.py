@@ -8,12 +8,12 @@ from pytest import approx
 from scipy.spatial.transform import Rotation
 
 from support.scenes import SHARED, needs_shared
-from vitag_edge.phones.imu_filter import MotionFilter
+from vitag_edge.phones.imu_filter import ImuFilter
 
 
 def walk(pose, rate_hz, sensors):
     """Ten seconds at 1.9 steps a second, from due east and turning left at 0.1 rad/s."""
-    motion = MotionFilter()
+    motion = ImuFilter()
     t = np.arange(0, 10, 1 / rate_hz)
     poses = Rotation.from_rotvec(np.outer(0.1 * t, [0, 0, 1])) * pose
     step = math.tau * 1.9 * t
@@ -26,8 +26,8 @@ def walk(pose, rate_hz, sensors):
         "gravity": np.tile(pose.inv().apply([0, 0, 9.81]), (len(t), 1)),
     }
     for n in range(len(t)):
-        motion.step(1 / rate_hz, *(tuple(c[n]) if name in sensors else None for name, c in columns.items()))
-    return motion.read(10)
+        motion.step(t[n], 1 / rate_hz, *(tuple(c[n]) if name in sensors else None for name, c in columns.items()))
+    return motion.read()
 
 
 @pytest.mark.parametrize("rate_hz", [25, 50, 200])
@@ -37,7 +37,7 @@ def test_motion_is_the_same_however_the_phone_is_carried(pose, extra, rate_hz):
     motion = walk(Rotation.from_euler("ZXY", pose, degrees=True), rate_hz, f"acc gyro {extra}")
     assert motion.yaw_rad == approx(1.0, abs=0.03)
     assert motion.cadence_hz == approx(1.9, abs=0.3)
-    assert motion.bounce**2 == approx(2.5 / math.sqrt(2), rel=0.3)
+    assert motion.step_energy**2 == approx(2.5 / math.sqrt(2), rel=0.3)
     if extra:
         assert math.atan2(motion.north, motion.east) == approx(1.0, abs=0.15)
     else:
@@ -46,11 +46,12 @@ def test_motion_is_the_same_however_the_phone_is_carried(pose, extra, rate_hz):
 
 def test_a_phone_at_rest_goes_nowhere_and_zeros_do_no_harm():
     for acc in ((0, 0, 9.81), (0, 0, 0)):
-        motion = MotionFilter()
+        motion = ImuFilter()
         for _ in range(1000):
-            motion.step(0.02, acc, (0, 0, 0), (0, 0, 0), (0, 0, 0, 0), None)
-        assert motion.read(1).walking == 0
-        assert np.isfinite(motion.read(1)).all()
+            motion.step(0, 0.02, acc, (0, 0, 0), (0, 0, 0), (0, 0, 0, 0), None)
+        reading = motion.read()
+        assert reading.walking == 0
+        assert np.isfinite(reading).all()
 
 
 @needs_shared
@@ -61,13 +62,14 @@ def test_real_android_walks_point_along_their_surveyed_waypoints():
         for line in gzip.decompress(file.read_bytes()).decode().splitlines():
             stamp, kind, *values = line.split("\t")
             rows.setdefault(kind, []).append((int(stamp), *map(float, values[:3])))
-        motion, times, directions = MotionFilter(), [], []
+        motion, times, directions = ImuFilter(), [], []
         for acc, gyro, mag in zip(
             *(rows[f"TYPE_{k}"] for k in ("ACCELEROMETER", "GYROSCOPE", "MAGNETIC_FIELD")), strict=False
         ):
-            motion.step(0.02, acc[1:], gyro[1:], mag[1:], None, None)
+            motion.step(0, 0.02, acc[1:], gyro[1:], mag[1:], None, None)
             times.append(acc[0])
-            directions.append(complex(*motion.read(0.02)[3:5]))
+            reading = motion.read()
+            directions.append(complex(reading.east, reading.north))
         waypoints = rows["TYPE_WAYPOINT"]
         for start, end in itertools.pairwise(waypoints[1:]):
             leg = complex(*end[1:3]) - complex(*start[1:3])

@@ -2,10 +2,10 @@ import math
 
 import pytest
 from pytest import approx
-from vitag_edge.association.scene import Scene
 
 from vitag_edge.protocol import Detection, Frame, Refused
 from vitag_edge.site import Lens, Mount, Site
+from vitag_edge.tracking.scene import Scene
 
 SITE = Site(Mount(3.0, 17.0), Lens(1280, 720, 528, 528, 640, 360))
 
@@ -32,8 +32,8 @@ class Camera:
         """Track to (serial, place) after some frames of `people(seconds)`."""
         for _ in range(frames):
             self.now_s += 0.1
-            window = self.scene.see(Frame(self.now_s + 500, people(self.now_s)), self.now_s)
-        rows = zip(window.tracks, window.serials, window.place, window.unseen_s, strict=True)
+            tracks = self.scene.see(Frame(self.now_s + 500, people(self.now_s)), self.now_s).tracks
+        rows = zip(tracks.detector_id, tracks.id, tracks.position, tracks.unseen_s, strict=True)
         return {track: (serial, place) for track, serial, place, unseen_s in rows if unseen_s == 0}
 
 
@@ -106,6 +106,18 @@ def test_a_hill_moves_nobody(rise):
     for frames in (30, 40, 40):
         found = camera.show(frames, lambda t: [detection(1, (4 + t) * 1j, ground_m=rise * t)])
         assert found == {1: (0, approx((4 + camera.now_s) * 1j, rel=0.06))}
+
+
+@pytest.mark.parametrize(("age_s", "expected_s"), [(0.3, 0.3), (0.0, 0.0), (None, 0.15)])
+def test_a_frame_is_placed_at_its_exposure(age_s, expected_s):
+    assert Scene(SITE).see(Frame(501.0, [], age_s), 10.0).exposed_s == approx(10 - expected_s)
+
+
+@pytest.mark.parametrize("fps", [3, 5, 10, 15, 60])
+def test_slots_keep_their_pace_at_any_frame_rate(fps):
+    scene = Scene(SITE)
+    slots = [scene.see(Frame(n / fps, []), n / fps).slot for n in range(6 * fps + 1)]
+    assert slots[-1] - slots[0] == approx(60, abs=6)
 
 
 @pytest.mark.parametrize(("t", "now_s"), [(501.0, 1.1), (500.5, 1.1), (501.1, 3.0)], ids=["frozen", "earlier", "late"])

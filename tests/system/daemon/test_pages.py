@@ -9,7 +9,7 @@ DOCS = TESTS.parent / "docs"
 
 
 def test_every_test_that_the_reliability_page_names_exists():
-    named = re.findall(r"`(\w+/test_\w+) (\w+)`", (DOCS / "reliability.md").read_text())
+    named = re.findall(r"`([\w/]+/test_\w+) (\w+)`", (DOCS / "reliability.md").read_text())
     assert len(named) > 50
     assert [each for each in named if f"def test_{each[1]}" not in (TESTS / f"{each[0]}.py").read_text()] == []
 

@@ -1,29 +1,27 @@
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
-from vitag_edge.association.clues import CLUES
-from vitag_edge.association.evidence import MAX_LOG_ODDS, Evidence
-from vitag_tools.lab.training.evidence import EvidenceNetwork
-from vitag_tools.lab.training.locator import Locator
-from vitag_tools.lab.training.translator import XTranslator
 
 from support.daemon import vitag
+from support.scenes import SHARED, needs_shared
 from vitag_edge.config import Config, Engine
+from vitag_edge.protocol import Matches
 from vitag_engines.bundle import SHIPPED, load_model
-from vitag_engines.onnx_runner import CpuBackend
-from vitag_engines.signature import GUESSES, WHEREABOUTS
+from vitag_engines.networks.export import Networks
 from vitag_tools.lab.scoring import figures, tally
-from vitag_tools.lab.simulator.scenes import simulate
+from vitag_tools.lab.simulator.scenes import draw_pole, simulate
 from vitag_tools.lab.training.curriculum import Recipe
-from vitag_tools.lab.training.examples import sense, true_examples
-from vitag_tools.lab.training.recipe import load_weights
-from vitag_tools.replay.driver import replay
+from vitag_tools.lab.training.encoders import losses, true_pairs
+from vitag_tools.lab.training.examples import record_examples
+from vitag_tools.lab.training.runs import runs_of
+from vitag_tools.lab.training.score import score_scene
+from vitag_tools.replay.driver import open_pipeline, replay
 from vitag_tools.replay.labels import labels_of
 
 BRIEF = ["--translator-steps", 20, "--evidence-steps", 5]
+VERSION_3 = Path(__file__).with_name("model-v3")  # the one that 0.3.0 shipped
 
 
 @pytest.fixture(scope="module")
@@ -37,47 +35,41 @@ def trained(folder, *options):
     return load_model(folder)
 
 
-def examples_of(scene):
-    return [
-        runs[0]._make(np.concatenate(column, axis=1) for column in zip(*runs, strict=True))
-        for runs in true_examples(sense(scene))
-    ]
+def test_the_pole_computes_what_training_does():
+    """Step by step in ONNX, against whole runs in torch, on a scene with waits."""
+    scene, networks = simulate("crossing", 2, 60), Networks(load_model())
+    pipeline, on_the_pole = open_pipeline(Config("sim", scene.site)), []
+    pipeline.matcher.calibration.learn = lambda *_: None
+    for _, message in replay(scene.messages, core=lambda _: pipeline):
+        if isinstance(message.payload, Matches) and pipeline.latest.step:
+            pipeline.matcher.calibration.offset_suspect = False
+            on_the_pole.append(pipeline.latest.outputs.scores[1].ravel())
+
+    runs, rows = runs_of(networks, record_examples(scene))
+    scale, shift = networks.track_score.temper.tolist()
+    raw = score_scene(networks.track_score, runs, np.random.default_rng(0))[:, 1].numpy()
+    in_training = np.minimum((scale * raw + shift).clip(-25, 25), runs.ceiling) - runs.penalty
+    errors = np.abs(np.concatenate(on_the_pole) - in_training[np.lexsort((rows.phone, rows.track))])
+    assert not runs.awake.all()
+    assert np.percentile(errors, 95) < 0.1  # training keeps its inputs at half precision
 
 
-def assert_weighs_alike(model, network):
-    clues = np.random.default_rng(0).uniform(0, 1, (2, 40, len(CLUES))).astype(np.float32)
-    evidence, window = Evidence(model.weights), SimpleNamespace(serials=[1, 2], phone_serials=[1], slid=True)
-    awake = np.ones((2, 1), bool)
-    stepwise = np.hstack([evidence.weigh(window, clues[:, step, None], awake) for step in range(40)])
-    expected = network(torch.from_numpy(clues.reshape(80, -1)[:, : network.read.in_features]), [40, 40]).detach()
-    np.testing.assert_allclose(stepwise.ravel(), expected.clip(-MAX_LOG_ODDS, MAX_LOG_ODDS), atol=1e-3)
+def test_a_version_3_model_opens_unchanged_and_the_shipped_one_stands_in(room, tmp_path):
+    before = {file: file.read_bytes() for file in VERSION_3.iterdir()}
+    model = load_model(VERSION_3)
+    assert model.sha256 == load_model().sha256
+    assert f"vitag train --model {VERSION_3} --out NEW" in model.problem
+    score = figures(
+        tally(room.truth, replay(room.messages, Config("sim", room.site, engine=Engine(model=str(VERSION_3)))))
+    )
+    assert score["precision"] > 99 and score["recall"] > 80
 
-
-def test_the_pole_computes_what_training_does(room):
-    model, (windows, trails) = load_model(), examples_of(room)
-    prediction, whereabouts = CpuBackend(model).translate(windows.camera, trails.trails)
-    translator, locator = load_weights(XTranslator(), "translator", model), load_weights(Locator(), "locator", model)
-    np.testing.assert_allclose(prediction, translator(torch.from_numpy(windows.camera)).detach(), atol=1e-4)
-    np.testing.assert_allclose(whereabouts, locator(torch.from_numpy(trails.trails)).detach(), atol=1e-4)
-    assert_weighs_alike(model, load_weights(EvidenceNetwork(), "evidence", model))
-
-
-@pytest.mark.parametrize(("version", "clues", "width", "recall"), [(1, 46, 32, 70), (2, 62, 48, 80)])
-def test_an_older_model_opens_whole_and_weighs_as_it_did(room, tmp_path, version, clues, width, recall):
-    folder = Path(__file__).with_name(f"model-v{version}")
-    model, saved = load_model(folder), np.load(folder / "weights.npz")
-    assert {graph.read_bytes() for graph in folder.glob("*.onnx")} <= set(model.graphs.values())
-    assert all(np.array_equal(model.weights[name], saved[name]) for name in saved if not name.startswith("evidence"))
-    as_it_was = EvidenceNetwork()
-    as_it_was.read, as_it_was.lstm = torch.nn.Linear(clues, width), torch.nn.LSTM(width, 32)
-    assert_weighs_alike(model, load_weights(as_it_was, "evidence", SimpleNamespace(weights=saved)))
-
-    config = Config("sim", room.site, engine=Engine(model=str(folder)))
+    migrated = trained(tmp_path / "new", "--model", VERSION_3, room.save(tmp_path, "room"), "--scenes", 1)
+    assert migrated.problem is None and migrated.sha256 != model.sha256
+    config = Config("sim", room.site, engine=Engine(model=str(tmp_path / "new")))
     score = figures(tally(room.truth, replay(room.messages, config)))
-    assert score["precision"] > 99 and score["recall"] > recall
-
-    tuned = trained(tmp_path / "tuned", "--model", folder, "--scenes", 1)
-    assert tuned.weights["evidence.read.weight"][:, clues:].any()
+    assert score["precision"] > 99 and score["recall"] > 80
+    assert before == {file: file.read_bytes() for file in VERSION_3.iterdir()}
 
 
 def test_a_seed_and_labelled_recordings_give_one_model(room, tmp_path):
@@ -89,19 +81,28 @@ def test_a_seed_and_labelled_recordings_give_one_model(room, tmp_path):
     assert "not empty" in vitag("train", "--out", tmp_path / "a").stderr
 
 
-def test_fine_tuning_on_unlabelled_recordings_fits_that_pole_better(room, tmp_path):
-    labels_of(recording := room.save(tmp_path, "room")).unlink()
-    assert "--fine-tune" in vitag("train", "--out", tmp_path / "model", recording).stderr
-    tuned = trained(tmp_path / "model", recording, "--fine-tune", "--scenes", 1)
-    (camera, phone), (trails, seen) = examples_of(room)
+@needs_shared
+def test_real_data_is_trained_on_and_credited(tmp_path):
+    trained(tmp_path / "model", "--data", SHARED / "data", "--scenes", 2)
+    assert "MotionSense" in (tmp_path / "model/CARD.md").read_text()
+    assert {file.suffix for file in (tmp_path / "model").iterdir()} == {".md", ".json", ".npz", ".onnx"}
+    assert "mall-walks: no" in vitag("train", "--out", tmp_path / "other", "--data", tmp_path).stderr
 
-    def misses(model):
-        prediction, whereabouts = CpuBackend(model).translate(camera, trails)
-        log_chance, *means = whereabouts[:-2].reshape(-1, GUESSES, trails.shape[1])[: 1 + len(WHEREABOUTS)]
-        expected = (np.exp(log_chance) * means).sum(axis=1)
-        return np.nanmean(np.abs(prediction[..., : phone.shape[2]] - phone)), np.abs(expected - seen[:-2]).mean()
 
-    assert all(np.less(misses(tuned), misses(load_model())))
+def test_fine_tuning_on_unlabelled_recordings_fits_another_day_at_that_pole_better(tmp_path):
+    *days, another = (simulate("room", seed, 40, draw_pole(1)) for seed in range(5))
+    recordings = [day.save(tmp_path, f"day-{n}") for n, day in enumerate(days)]
+    for recording in recordings:
+        labels_of(recording).unlink()
+    assert "--fine-tune" in vitag("train", "--out", tmp_path / "model", *recordings).stderr
+    tuned = trained(tmp_path / "model", *recordings, "--fine-tune", "--scenes", 1)
+    pairs = true_pairs(Networks(load_model()), record_examples(another))
+
+    def track_loss(model):
+        with torch.no_grad():
+            return losses(Networks(model), pairs, np.arange(len(pairs.lag)), np.arange(9), False)["track"]
+
+    assert track_loss(tuned) < track_loss(load_model())
 
 
 def test_the_shipped_model_is_small_and_its_card_gives_the_default_recipe():

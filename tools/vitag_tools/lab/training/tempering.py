@@ -40,7 +40,7 @@ def moments_of(networks: Networks, examples: Examples) -> list[Moment]:
     for step in np.unique(steps)[::EVERY_STEPS]:
         pairs = np.flatnonzero(steps == step)
         grid = pairs[np.lexsort((rows.phone[pairs], rows.track[pairs]))].reshape(len(set(rows.track[pairs])), -1)
-        moments.append(Moment._make((each[grid] for each in (*columns, runs.true, runs.weight == 1))))
+        moments.append(Moment._make(each[grid] for each in (*columns, runs.true, runs.weight == 1)))
     return moments
 
 
