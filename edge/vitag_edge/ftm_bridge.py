@@ -36,7 +36,7 @@ MAC = re.compile(r"[0-9a-f]{2}(:[0-9a-f]{2}){5}")
 MIN_RANGE_M, MAX_RANGE_M = -100, 1000  # what the pole accepts; an uncalibrated range is negative up close
 MAX_REPORT_BYTES = 4096  # a usual report is 140
 MAX_REPORTS_PER_S = 20  # for each phone; the usual rate is 3
-MAX_PHONES = 1024  # remembered at once, only to spot floods and repeats
+MAX_PHONES = 4096  # remembered at once, only to spot floods and repeats
 MAX_TAGS = 32
 MAX_FILE_BYTES = 64 * 1024
 
@@ -58,8 +58,8 @@ class Dropped(Exception):
 # What phones report
 
 
-def parse_report(payload: bytes, bssids: Collection[str]) -> Range:
-    """Android's RangingResult, if it is a good measurement to one of `bssids`."""
+def parse_report(payload: bytes, bssids: Collection[str]) -> tuple[str, Range]:
+    """The radio and the range of Android's RangingResult, if it is a good measurement to one of `bssids`."""
     if len(payload) > MAX_REPORT_BYTES:
         raise Dropped("too_large")
     try:
@@ -68,7 +68,7 @@ def parse_report(payload: bytes, bssids: Collection[str]) -> Range:
         raise Dropped("malformed") from error
     if not isinstance(report, dict) or not isinstance(report.get("bssid"), str):
         raise Dropped("invalid")
-    if same_mac(report["bssid"]) not in bssids:
+    if (bssid := same_mac(report["bssid"])) not in bssids:
         raise Dropped("other_ap")
     if _number(report, "status", -(2**31), 2**31) != 0:
         raise Dropped("failed")
@@ -83,7 +83,7 @@ def parse_report(payload: bytes, bssids: Collection[str]) -> Range:
         std_m = _number(report, "distance_std_dev_mm", 0, 1000 * MAX_RANGE_M) / 1000
         if _number(report, "num_successful", 0, 2**31) >= 2 and std_m > 0:
             result["std_m"] = std_m
-    return result
+    return bssid, result
 
 
 def _number(report: dict[str, Any], key: str, low: float, high: float) -> float:
@@ -101,19 +101,20 @@ class Gate:
     """Stops a phone that floods, or that sends one measurement twice: the pole would count it as new evidence."""
 
     def __init__(self) -> None:
-        self._recent: OrderedDict[int, deque[tuple[float, float | None]]] = OrderedDict()  # arrival, and its `t`
+        self._recent: OrderedDict[int, deque[tuple[float, tuple[str, float | None]]]] = OrderedDict()
 
-    def admit(self, device: str, t: float | None, now_s: float) -> None:
+    def admit(self, device: str, t: float | None, now_s: float, bssid: str = "") -> None:
+        """One request may range to several radios, whose results then bear the same `t`."""
         key = hash(device)  # so that no id stays behind when its phone has left
         recent = self._recent.setdefault(key, deque(maxlen=MAX_REPORTS_PER_S))
         self._recent.move_to_end(key)
         if len(self._recent) > MAX_PHONES:
             self._recent.popitem(last=False)
-        if t is not None and any(t == earlier for _, earlier in recent):
+        if t is not None and any((bssid, t) == earlier for _, earlier in recent):
             raise Dropped("repeated")
         if len(recent) == MAX_REPORTS_PER_S and now_s - recent[0][0] < 1:
             raise Dropped("too_fast")
-        recent.append((now_s, t))
+        recent.append((now_s, (bssid, t)))
 
 
 # What `iw` measures
@@ -336,8 +337,8 @@ class Bridge:
                 raise Dropped("retained")
             if not ID.fullmatch(device):
                 raise Dropped("bad_topic")
-            result = parse_report(bytes(message.payload), self._options.bssid)
-            self._gate.admit(device, result.get("t"), time.monotonic())
+            bssid, result = parse_report(bytes(message.payload), self._options.bssid)
+            self._gate.admit(device, result.get("t"), time.monotonic(), bssid)
         except Dropped as reason:
             self._health.count_drop(str(reason))
         else:
@@ -430,7 +431,7 @@ def parse_options(arguments: Sequence[str] | None, program: str | None) -> argpa
 
     for name, files, load in (
         ("tags", [options.tags_file], lambda: parse_tags(_read(options.tags_file))),
-        ("password", [options.password_file], lambda: _read(options.password_file).rstrip("\r\n")),
+        ("password", [options.password_file], lambda: _read(options.password_file).strip()),
         ("tls", [options.ca_file, *certificate], lambda: _tls(options)),
     ):
         try:

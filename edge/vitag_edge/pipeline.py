@@ -8,11 +8,12 @@ from __future__ import annotations
 
 from collections import Counter
 
-from vitag_edge.alerts.alerter import Alerter
+from vitag_edge.alerts.alerter import FRESH_FRAME_S, Alerter
 from vitag_edge.association.calibration import Learned
 from vitag_edge.association.health import HealthMonitor
 from vitag_edge.association.matcher import Matcher, Matching
 from vitag_edge.config import Config
+from vitag_edge.limits import MAX_CONNECTED_PHONES, MAX_PEOPLE, MAX_PHONES
 from vitag_edge.phones.registry import Phones
 from vitag_edge.protocol import (
     Announcement,
@@ -32,6 +33,7 @@ from vitag_engines.signature import Backend
 from vitag_engines.stages import StageTimer, untimed
 
 ASKED_FOR_S = 10.0  # one `ask/view` or `ask/tracks` switches that stream on for this long
+TURNED_AWAY_FOR_S = 10.0  # the status says so for this long
 
 
 class Pipeline:
@@ -51,9 +53,11 @@ class Pipeline:
         self.matcher = Matcher(config.site, backend, learned, stage)
         self.alerter = Alerter(config, run_id)
         self.dropped: Counter[str] = Counter()  # messages, by reason
+        self.refusals: dict[str, str] = {}  # by kind of message, the latest that names a field; none names a phone
         self.latest: Matching | None = None
         self._stage = stage
         self._health = HealthMonitor(self.matcher.calibration)
+        self._crowded_s = float("-inf")
         self._asked_s = dict.fromkeys(("ask/view", "ask/tracks"), float("-inf"))
 
     def configure(self, config: Config) -> None:
@@ -65,16 +69,24 @@ class Pipeline:
 
     def receive(self, topic: str, payload: bytes, arrived_s: float) -> list[Outgoing]:
         """Take one message. A bad one is counted in `dropped` and changes nothing else."""
+        parsed = None
         try:
-            return self._route(parse_topic(topic), payload, arrived_s)
+            return self._route(parsed := parse_topic(topic), payload, arrived_s)
         except Refused as refusal:
             self.dropped[refusal.reason] += 1
+            if parsed:
+                self._explain(parsed, refusal, arrived_s)
             return []
 
     def tick(self, now_s: float) -> list[Outgoing]:
         """Call a few times a second: phones time out, and announcements go out, even with the camera down."""
-        for device in self.phones.expire(now_s):
+        self._health.watch_ranging(self.phones)
+        for device in self.phones.tick(now_s):
+            self.alerter.release(device)
             self.alerter.log.note(device, now_s, "silent", "its stream stopped")
+        stale = self.latest if self.latest and now_s - self.latest.snapshot.arrived_s > FRESH_FRAME_S else None
+        if stale and not self.phones.connected.keys() >= set(stale.devices):
+            self.latest = None  # no frame has come to replace it, and it names a phone that has gone
         return self.alerter.tick(self.phones, now_s)
 
     def forget(self, device: str) -> None:
@@ -85,12 +97,27 @@ class Pipeline:
 
     def concerns(self) -> list[str]:
         """Why the core itself would call the pole degraded."""
-        return [*self.matcher.calibration.concerns, *self._health.concerns(self.phones, self.scene.tilt_rad)]
+        return [*self.matcher.calibration.concerns, *self._health.concerns(self.scene.tilt_rad)]
+
+    def turned_away(self, now_s: float) -> list[str]:
+        """Whom the pole has no room for."""
+        reasons = {
+            f"over {MAX_PHONES} phones stream, so those least likely to be in view get only announcements": (
+                self.phones.waiting
+            ),
+            f"over {MAX_CONNECTED_PHONES} phones are connected, and the last to come get nothing": (
+                now_s - self.phones.refused_s < TURNED_AWAY_FOR_S
+            ),
+            f"over {MAX_PEOPLE} people are in view, and only the nearest are followed": (
+                now_s - self._crowded_s < TURNED_AWAY_FOR_S
+            ),
+        }
+        return [reason for reason, holds in reasons.items() if holds]
 
     def _route(self, topic: Topic, payload: bytes, now_s: float) -> list[Outgoing]:
         match topic.kind if topic.pole == self.config.pole else None:
             case "imu":
-                self._imu(topic.device, payload, now_s)
+                self.phones.hear_imu(topic.device, payload, now_s)
             case "ftm":
                 self.phones.hear_range(topic.device, decode(payload, Range), now_s)
             case "tracks":
@@ -98,8 +125,10 @@ class Pipeline:
             case "leave":
                 self.forget(topic.device)
             case "announce":
-                receipt = self.alerter.announcements.take(decode(payload, Announcement), now_s)
-                return [Outgoing(self._topic("answer/announce"), receipt, qos=1), *self.tick(now_s)]
+                alerts, receipt = self.alerter.announce(decode(payload, Announcement), self.phones, now_s)
+                return [*alerts, Outgoing(self._topic("answer/announce"), receipt, qos=1)]
+            case "ask/announcements":
+                return [Outgoing(self._topic("answer/announcements"), self.alerter.announcements.listing(now_s), qos=1)]
             case "ask/why":
                 answer = self.alerter.log.explain(decode(payload, WhyQuestion).device, now_s)
                 return [Outgoing(self._topic("answer/why"), answer, qos=1)]
@@ -109,16 +138,19 @@ class Pipeline:
                 raise Refused("bad_topic")
         return []
 
-    def _imu(self, device: str, payload: bytes, now_s: float) -> None:
-        try:
-            self.phones.hear_imu(device, payload, now_s)
-        except Refused as refusal:
-            self.alerter.log.note_rarely(device, now_s, "refused", f"its IMU data is dropped as {refusal.reason}")
-            raise
+    def _explain(self, topic: Topic, refusal: Refused, now_s: float) -> None:
+        if refusal.detail:
+            self.refusals[topic.kind] = str(refusal)
+        # A bad sensor has an entry of its own, and a range often comes just before its phone's first samples.
+        if topic.kind in ("imu", "ftm") and refusal.reason not in ("bad_sensor", "unknown_phone"):
+            detail = f"its {topic.kind.upper()} data is dropped as {refusal}"
+            self.alerter.log.note_rarely(topic.device, now_s, "refused", detail)
 
     def _frame(self, frame: Frame, now_s: float) -> list[Outgoing]:
         with self._stage("sense"):
             snapshot = self.scene.see(frame, now_s)
+        if len(frame.people) > MAX_PEOPLE and sum(person.track >= 0 for person in frame.people) > MAX_PEOPLE:
+            self._crowded_s = now_s
         self.latest = matching = self.matcher.match(snapshot, self.phones, self.config.matching.min_p)
         self._health.observe(matching)
         with self._stage("alert"):

@@ -9,7 +9,14 @@ from typing import Annotated, Any, Literal, TypeVar
 import msgspec
 from msgspec import Meta, Struct
 
-from vitag_edge.limits import MAX_BATCH_SAMPLES, MAX_FRAME_AGE_S, MAX_PAYLOAD_BYTES, MAX_PEOPLE, MAX_TEXT_CHARACTERS
+from vitag_edge.limits import (
+    MAX_ANNOUNCEMENT_S,
+    MAX_ANNOUNCEMENTS,
+    MAX_BATCH_SAMPLES,
+    MAX_FRAME_AGE_S,
+    MAX_PAYLOAD_BYTES,
+    MAX_TEXT_CHARACTERS,
+)
 
 ID_PATTERN = "[A-Za-z0-9._-]{1,64}"
 Id = Annotated[str, Meta(pattern=f"^{ID_PATTERN}$(?!\\n)")]  # Python's $ alone would let a last newline pass
@@ -17,31 +24,47 @@ Text = Annotated[str, Meta(min_length=1, max_length=MAX_TEXT_CHARACTERS)]
 Name = Annotated[str, Meta(min_length=1, max_length=64)]
 Severity = Literal["minor", "moderate", "severe", "extreme"]  # the Common Alerting Protocol's words
 Steps = Literal["unchecked", "in use", "not seen"]
+Fault = Literal[
+    "time_unit", "acc_unit", "acc_sign", "gyro_unit", "gyro_stuck", "gyro_axes", "quat", "gravity", "mag", "range_clock"
+]
+Standing = Literal["placed", "searching", "full", "bad_sensor", "refused", "no_samples", "not_watching"]
+DropReason = Literal[
+    "malformed", "invalid", "bad_topic", "too_large", "too_fast", "too_many_phones", "retained", "stale",
+    "missing_sensor", "too_slow", "unknown_signs", "bad_sensor", "unknown_phone",
+    "frame_backlog", "sender_backlog", "inbox_full", "starting", "no_lens",
+    "not_finite", "internal_error", "not_recorded",
+]  # fmt: skip
 
-# The bounds are far past what any sensor reports. They keep every later sum finite.
+# The bounds are far past what any sensor reports. They keep every later sum finite. Those of the gyroscope and the
+# magnetometer let a wrong unit through, so that it costs the phone that one sensor and not the whole batch.
 Seconds = Annotated[float, Meta(ge=-1e11, le=1e11)]
 Acceleration = Annotated[float, Meta(ge=-400, le=400)]
-Rate = Annotated[float, Meta(ge=-100, le=100)]
-Field = Annotated[float, Meta(ge=-1e4, le=1e4)]
+Rate = Annotated[float, Meta(ge=-1e4, le=1e4)]
+Field = Annotated[float, Meta(ge=-1e7, le=1e7)]
 Unit = Annotated[float, Meta(ge=-1.1, le=1.1)]
 Pixels = Annotated[float, Meta(ge=-1e5, le=1e5)]
+Stamps = Annotated[list[Seconds], Meta(min_length=1, max_length=MAX_BATCH_SAMPLES)]
+# JSON has one kind of number, and a tracker built on arrays writes 7 as 7.0.
+TrackId = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)] | Annotated[float, Meta(ge=-(2**53), le=2**53, multiple_of=1)]
 
 # What the daemon subscribes to, below the pole's prefix.
-INPUT_FILTERS = ("tracks", "imu/+", "ftm/+", "leave/+", "announce", "ask/view", "ask/tracks", "ask/why")
+QUESTIONS = ("ask/view", "ask/tracks", "ask/why", "ask/announcements")
+INPUT_FILTERS = ("tracks", "imu/+", "ftm/+", "leave/+", "announce", *QUESTIONS)
+MAX_DETAIL_CHARACTERS = 200
 
 
 class Refused(Exception):
-    """A message that is dropped. `reason` is one of a few fixed words, fit for a metric's label."""
+    """A message that is dropped. `reason` is fit for a metric's label, and `detail` names the field at fault."""
 
-    def __init__(self, reason: str) -> None:
-        super().__init__(reason)
-        self.reason = reason
+    def __init__(self, reason: DropReason, detail: str = "") -> None:
+        self.reason, self.detail = reason, detail[:MAX_DETAIL_CHARACTERS]
+        super().__init__(f"{reason}: {self.detail}" if detail else reason)
 
 
 class ImuBatch(Struct, omit_defaults=True):
     """`imu/<device>`: equal-length columns, in Android's axes."""
 
-    t: Annotated[list[Seconds], Meta(min_length=1, max_length=MAX_BATCH_SAMPLES)]
+    t: Stamps
     acc: list[tuple[Acceleration, Acceleration, Acceleration]]
     gyro: list[tuple[Rate, Rate, Rate]]
     mag: list[tuple[Field, Field, Field]] | None = None
@@ -49,13 +72,19 @@ class ImuBatch(Struct, omit_defaults=True):
     gravity: list[tuple[Acceleration, Acceleration, Acceleration]] | None = None
 
     def __post_init__(self) -> None:
-        columns = (self.acc, self.gyro, self.mag, self.quat, self.gravity)
-        if any(column is not None and len(column) != len(self.t) for column in columns):
-            raise ValueError("columns differ in length")
+        for name in ("acc", "gyro", "mag", "quat", "gravity"):
+            if (column := getattr(self, name)) is not None and len(column) != len(self.t):
+                raise ValueError(f"{name}: {len(column)} rows, but t has {len(self.t)}")
+
+
+class Presence(Struct, forbid_unknown_fields=True):
+    """`imu/<device>`: a phone that has no samples to send is still there, and still wants announcements."""
+
+    t: Stamps
 
 
 class Range(Struct, omit_defaults=True):
-    """`ftm/<device>`: one FTM range. `t` is on the phone's IMU clock."""
+    """`ftm/<device>`: one FTM range. `t` is on the phone's IMU clock, or else on one of its own."""
 
     range_m: Annotated[float, Meta(ge=-100, le=1000)]
     t: Seconds | None = None
@@ -63,37 +92,41 @@ class Range(Struct, omit_defaults=True):
 
 
 class Detection(Struct):
-    track: Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]  # negative: the tracker has not confirmed this person
+    track: TrackId  # negative: the tracker has not confirmed this person
     box: tuple[Pixels, Pixels, Pixels, Pixels]  # centre x, centre y, width, height
     depth_m: Annotated[float, Meta(ge=-1e6, le=1e6)] | None = None
+
+    def __post_init__(self) -> None:
+        self.track = int(self.track)
 
 
 class Frame(Struct, omit_defaults=True):
     """`tracks`: everyone whom the camera sees."""
 
     t: Seconds
-    people: Annotated[list[Detection], Meta(max_length=MAX_PEOPLE)]
+    people: list[Detection]
     age_s: Annotated[float, Meta(ge=0, le=MAX_FRAME_AGE_S)] | None = None  # from the exposure until this was sent
 
     def __post_init__(self) -> None:
         tracks = [person.track for person in self.people if person.track >= 0]
         if len(set(tracks)) != len(tracks):
-            raise ValueError("a track id stands twice")
+            raise ValueError("people: a track id stands twice")
 
 
 class Announcement(Struct):
-    """`announce`: an operator's message to a zone, or with `cancel` the end of the one that has this id."""
+    """`announce`: an operator's message to one zone or to all, or with `cancel` the end of the one that has this id."""
 
     id: Id
     zone: Name | None = None
     text: Text | None = None
     severity: Severity = "severe"
-    duration_s: Annotated[float, Meta(gt=0, le=86400)] = 300.0
+    duration_s: Annotated[float, Meta(gt=0, le=MAX_ANNOUNCEMENT_S)] = 300.0
     cancel: bool = False
+    replaces: Annotated[list[Id], Meta(max_length=MAX_ANNOUNCEMENTS)] = []  # these end as this one begins
 
     def __post_init__(self) -> None:
-        if not self.cancel and (self.zone is None or self.text is None):
-            raise ValueError("an announcement needs a zone and a text")
+        if not self.cancel and not (self.text or "").strip():
+            raise ValueError("text: an announcement needs one")
 
 
 class Receipt(Struct):
@@ -102,6 +135,24 @@ class Receipt(Struct):
     id: str
     accepted: bool
     detail: str
+    told: int = 0  # phones to which it, or its cancellation, has been sent so far
+    shadow: bool = False  # it is held back until the pole leaves shadow mode
+
+
+class InForce(Struct):
+    id: str
+    zone: str | None
+    text: str
+    severity: Severity
+    remaining_s: float
+    told: int  # since the daemon started
+
+
+class AnnouncementList(Struct):
+    """`answer/announcements`: what is in force."""
+
+    announcements: list[InForce]
+    shadow: bool
 
 
 class WhyQuestion(Struct):
@@ -167,6 +218,15 @@ class Status(Struct):
     backend: str = ""
     shadow: bool = False
     steps: Steps = "unchecked"  # whether matched people's boxes show their steps, at a steady lag
+    model: str = ""  # its folder or `shipped`, and the start of its hash
+
+
+class PhoneState(Struct):
+    """`state/<device>`: where a phone stands with the pole. It says nothing of anyone else."""
+
+    state: Standing
+    detail: str
+    faults: list[Fault]  # of its own sensors; some leave enough to match it by
 
 
 class Heartbeat(Struct):
@@ -184,6 +244,8 @@ class Outgoing:
     qos: int = 0
     retain: bool = False
     expires_s: float | None = None  # on the pole's clock; set for alerts, which must never be sent after it
+    subject: str | None = None  # set for what a phone is told again and again: a newer message replaces one that waits
+    repeat: bool = False  # of an alert that was sent before
 
 
 @dataclass(frozen=True)
@@ -197,7 +259,7 @@ class Topic:
 
 
 _TOPIC = re.compile(
-    f"vitag/v1/({ID_PATTERN})/(?:(imu|rtt|ftm|leave|alert)/({ID_PATTERN})"
+    f"vitag/v1/({ID_PATTERN})/(?:(imu|rtt|ftm|leave|alert|state)/({ID_PATTERN})"
     "|(tracks|site|status|matches|view|heartbeat|announce|(?:ask|answer)/[a-z]+))"
 )
 
@@ -219,6 +281,7 @@ def decode(payload: bytes, kind: type[Message]) -> Message:
     try:
         return msgspec.json.decode(payload, type=kind)
     except msgspec.ValidationError as error:
-        raise Refused("invalid") from error
+        problem, _, field = str(error).partition(" - at `$")
+        raise Refused("invalid", f"{field.strip('.`')}: {problem}" if field else problem) from error
     except (ValueError, RecursionError) as error:
-        raise Refused("malformed") from error
+        raise Refused("malformed", "not JSON in UTF-8") from error

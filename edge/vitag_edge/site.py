@@ -56,6 +56,7 @@ def same_name(name: str) -> str:
 class Zone(Table):
     name: Name
     polygon: Annotated[list[Point], Meta(min_length=3, max_length=MAX_CORNERS)]
+    announcements_only: bool = False  # so it gets no `enter` rule of its own
 
     def __post_init__(self) -> None:
         self.name = same_name(self.name)
@@ -131,6 +132,8 @@ class Site(Table):
         for rule in self.rules:
             if isinstance(rule, ZoneRule) and rule.zone not in zones:
                 raise ValueError(f"rule {rule.name!r} names the zone {rule.zone!r}. Use one of {zones}")
+            if isinstance(rule, ZoneRule) and self.zones[zones.index(rule.zone)].announcements_only:
+                raise ValueError(f"rule {rule.name!r} names {rule.zone!r}, which is announcements_only. Remove either")
 
     @property
     def access_point(self) -> AccessPoint:

@@ -21,9 +21,9 @@ groups:
         annotations: {summary: "{{ $labels.instance }} cannot warn: it gets no frames. Check its camera."}
 
       - alert: VitagAlertsLost
-        expr: increase(vitag_alerts_total{outcome=~"denied|expired|overflow"}[10m]) > 0
+        expr: increase(vitag_alerts_total{outcome=~"no_subscriber|denied|expired|overflow"}[10m]) > 0
         labels: {severity: critical}
-        annotations: {summary: "{{ $labels.instance }} lost alerts: {{ $labels.outcome }}. Check its broker."}
+        annotations: {summary: "{{ $labels.instance }} lost alerts: {{ $labels.outcome }}. Check its broker and the app."}
 
       # A knocked pole or a replaced AP shows here, as the part `matching`.
       - alert: VitagDegraded

@@ -43,7 +43,7 @@ BAD = [
     ("imu/a", STILL | {"t": [1, 2]}, "invalid"),
     ("imu/a", {name: column * (limits.MAX_BATCH_SAMPLES + 1) for name, column in STILL.items()}, "invalid"),
     ("tracks", {"t": 1, "people": [PERSON, PERSON]}, "invalid"),
-    ("tracks", {"t": 1, "people": [PERSON | {"track": n} for n in range(limits.MAX_PEOPLE + 1)]}, "invalid"),
+    ("tracks", {"t": 1, "people": [PERSON, PERSON | {"track": 1.0}]}, "invalid"),
     ("announce", {"id": "a\n", "cancel": True}, "invalid"),
     ("imu/a b", STILL, "bad_topic"),
     ("imu/a\n", STILL, "bad_topic"),
@@ -74,14 +74,15 @@ def test_why_tells_a_phone_once_that_its_data_is_dropped(room):
     for n in range(100):
         pipeline.receive("vitag/v1/sim/imu/a", b"{", n / 10)
     (answer,) = pipeline.receive("vitag/v1/sim/ask/why", b'{"device": "a"}', 10.0)
-    assert [(each.reason, each.detail.split()[-1]) for each in answer.payload.decisions] == [("refused", "malformed")]
+    [decision] = answer.payload.decisions
+    assert (decision.reason, decision.detail) == ("refused", "its IMU data is dropped as malformed: not JSON in UTF-8")
 
 
 def test_phones_and_their_rates_are_limited(room):
     pipeline, payload = core(room), json.dumps(STILL).encode()
     for n in range(limits.MAX_PHONES + 10):
         pipeline.receive(f"vitag/v1/sim/imu/p{n}", payload, 0.0)
-    assert pipeline.dropped == {"too_many_phones": 10}
+    assert (len(pipeline.phones), len(pipeline.phones.connected)) == (limits.MAX_PHONES, limits.MAX_PHONES + 10)
     for n in range(20):
         batch = {name: column * 500 for name, column in STILL.items()} | {"t": [2 + n + i / 500 for i in range(500)]}
         pipeline.receive("vitag/v1/sim/imu/p0", json.dumps(batch).encode(), n / 100)
@@ -102,8 +103,8 @@ times = st.one_of(st.floats(0, 3), numbers(1e11))
 boxes = st.one_of(st.tuples(*[numbers(1e5)] * 4), st.tuples(*[st.floats(2, 700)] * 4))
 people = st.fixed_dictionaries({"track": st.integers(-1, 5), "box": boxes, "depth_m": st.none() | numbers(70)})
 batches = st.fixed_dictionaries(
-    {"t": st.lists(times, min_size=2, max_size=2), "acc": rows(400), "gyro": rows(100)},
-    optional={"mag": rows(1e4), "quat": rows(1.1, 4), "gravity": rows(400)},
+    {"t": st.lists(times, min_size=2, max_size=2), "acc": rows(400), "gyro": rows(100) | rows(1e4)},
+    optional={"mag": rows(1e7), "quat": rows(1.1, 4), "gravity": rows(400)},
 )
 anything = st.recursive(
     st.none() | st.floats() | st.text(), lambda x: st.lists(x) | st.dictionaries(st.text(), x), max_leaves=4
@@ -149,6 +150,6 @@ def test_the_shipped_schemas_are_current_and_fit_real_traffic(room, tmp_path):
     assert {f.name: f.read_text() for f in tmp_path.iterdir()} == {f.name: f.read_text() for f in SCHEMAS.iterdir()}
     traffic = {parse_topic(m.topic).kind: m.payload for m in room.messages}
     traffic |= {parse_topic(m.topic).kind: msgspec.json.encode(m.payload) for _, m in run(room.messages)[0]}
-    assert set(traffic) == {"site", "imu", "ftm", "tracks", "matches", "alert"}
+    assert set(traffic) == {"site", "imu", "ftm", "tracks", "matches", "alert", "state"}
     for kind, payload in traffic.items():
         jsonschema.validate(json.loads(payload), json.loads((SCHEMAS / f"{kind}.json").read_text()))

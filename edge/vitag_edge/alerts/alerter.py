@@ -5,10 +5,11 @@ from __future__ import annotations
 import uuid
 from collections import Counter, deque
 from collections.abc import Mapping
+from dataclasses import replace
 
 import shapely
 
-from vitag_edge.alerts.announcements import Announcements
+from vitag_edge.alerts.announcements import RULE, Announcements
 from vitag_edge.alerts.log import DecisionLog
 from vitag_edge.alerts.rules import (
     FIRST_STEP_S,
@@ -20,12 +21,13 @@ from vitag_edge.alerts.rules import (
     rules_of,
     watch,
 )
-from vitag_edge.alerts.standing import standings
+from vitag_edge.alerts.standing import review
 from vitag_edge.association.matcher import Matching
 from vitag_edge.config import Config
 from vitag_edge.limits import MAX_PHONES
 from vitag_edge.phones.phone import Phone
-from vitag_edge.protocol import Alert, AlertData, Outgoing, Topic
+from vitag_edge.phones.registry import Phones
+from vitag_edge.protocol import Alert, AlertData, Announcement, Outgoing, Receipt, Topic
 from vitag_engines.signature import Mask
 
 FRESH_FRAME_S = 1.0
@@ -43,11 +45,14 @@ class Alerter:
         # A plain counter would tell a phone how many others were alerted, so ids are hashed with a secret.
         self._secret, self._issued = uuid.uuid5(uuid.NAMESPACE_OID, run_id), 0
         self._watches: dict[RuleKey, Watch] = {}
-        self._quiet_until_s: dict[tuple[str, RuleKey], float] = {}
+        self._quiet_until_s: dict[tuple[uuid.UUID, RuleKey], float] = {}  # a cooldown outlasts a phone's silence
         self._matching: Matching | None = None
-        self._standing: dict[str, str] = {}
         self._stood_s = float("-inf")
         self.configure(config)
+
+    @property
+    def rule_names(self) -> set[str]:
+        return {RULE, *(name for name, _ in self._watches)}
 
     def configure(self, config: Config) -> None:
         self._pole, self._shadow = config.pole, config.shadow
@@ -68,71 +73,84 @@ class Alerter:
         for key, watched in self._watches.items():
             rule, placements = watched.rule, _placements(matching, phones, motion, watched.concerned(motion))
             for device, occasion in watched.due(placements, now_s):
-                if (wait_s := self._quiet_until_s.get((device, key), now_s) - now_s) > 0:
+                cooldown = self._pseudonym(device), key
+                if (wait_s := self._quiet_until_s.get(cooldown, now_s) - now_s) > 0:
                     if not occasion.excused:
                         self.log.note(device, now_s, "cooldown", f"rule {rule.name!r} is quiet for {wait_s:.0f} s more")
                     occasion.excused = True
                     continue
-                occasion.alerted, self._quiet_until_s[device, key] = True, now_s + rule.cooldown_s
+                occasion.alerted, self._quiet_until_s[cooldown] = True, now_s + rule.cooldown_s
                 data = AlertData(*key, rule.severity, rule.text, round(placements[device].p, 3), expires_t=0)
-                outgoing += self._send(self._new_id(), device, phones[device], data, now_s, now_s + rule.expiry_s)
+                self._note(device, data, now_s, held=self._shadow)
+                alert = self._alert(str(self._new_id()), device, phones[device], data, now_s + rule.expiry_s)
+                outgoing += [] if self._shadow else [alert]
         return outgoing
 
-    def tick(self, phones: Mapping[str, Phone], now_s: float) -> list[Outgoing]:
-        if self._matching and now_s - self._matching.snapshot.arrived_s > FRESH_FRAME_S:
-            self._matching = None
+    def announce(self, announcement: Announcement, phones: Phones, now_s: float) -> tuple[list[Outgoing], Receipt]:
+        verdict = self.announcements.take(announcement, self._new_id(), now_s)
+        return self._announce(phones, now_s), self.announcements.receipt(announcement, *verdict)
+
+    def tick(self, phones: Phones, now_s: float) -> list[Outgoing]:
+        outgoing = self._announce(phones, now_s)
         if now_s - self._stood_s >= STANDING_EVERY_S:
-            self._stood_s, before, self._standing = now_s, self._standing, {}
-            for device, reason, detail in standings(self._matching, phones, now_s):
-                self._standing[device] = reason
-                if reason != before.get(device):
-                    self.log.note(device, now_s, reason, detail)
+            self._stood_s = now_s
+            for device, state in review(self._fresh(now_s), phones, self.log, self._shadow, now_s):
+                outgoing.append(Outgoing(str(Topic(self._pole, "state", device)), state, subject="state"))
             self.log.expire(now_s)
             self._quiet_until_s = {key: until_s for key, until_s in self._quiet_until_s.items() if until_s > now_s}
-        return self._announce(phones, now_s)
+        return outgoing
 
-    def forget(self, device: str) -> None:
-        self.fired = deque((each for each in self.fired if each[0] != device), MAX_PHONES)
-        self._standing.pop(device, None)
-        self._quiet_until_s = {key: until_s for key, until_s in self._quiet_until_s.items() if key[0] != device}
-        self.log.forget(device)
-        self.announcements.forget(device)
+    def release(self, device: str) -> None:
+        """The phone has gone silent. Only the log keeps its id."""
+        if any(each[0] == device for each in self.fired):
+            self.fired = deque((each for each in self.fired if each[0] != device), MAX_PHONES)
         for watched in self._watches.values():
             watched.forget(device)
 
-    def _announce(self, phones: Mapping[str, Phone], now_s: float) -> list[Outgoing]:
+    def forget(self, device: str) -> None:
+        """The phone has left. Nothing is kept, even under a hash."""
+        self.release(device)
+        pseudonym = self._pseudonym(device)
+        self._quiet_until_s = {key: until_s for key, until_s in self._quiet_until_s.items() if key[0] != pseudonym}
+        self.log.forget(device)
+        self.announcements.forget(device)
+
+    def _fresh(self, now_s: float) -> Matching | None:
+        if self._matching and now_s - self._matching.snapshot.arrived_s > FRESH_FRAME_S:
+            self._matching = None
+        return self._matching
+
+    def _announce(self, phones: Phones, now_s: float) -> list[Outgoing]:
         placements = {}
-        if matching := self._matching:
+        if (matching := self._fresh(now_s)) and self.announcements:
             placed = _placements(matching, phones, present_motion(matching.snapshot))
             placements = {device: placement for device, placement in placed.items() if placement.unseen_s < IN_SIGHT_S}
         outgoing = []
-        for notice, device in self.announcements.due(phones, placements, now_s):
-            said, alert_id = notice.announcement, self._new_id()
-            confidence = round(placements[device].p, 3) if device in placements else 0.0
-            data = AlertData("announcement", said.zone, said.severity, said.text or "", confidence, expires_t=0)
-            if notice.cancelled:
-                data.severity, data.text, data.cancels = "minor", f"Cancelled: {said.text}", notice.told.pop(device)
-            else:
-                notice.told[device] = alert_id
-            outgoing += self._send(alert_id, device, phones[device], data, now_s, notice.until_s)
+        for device, alert_id, data, notice, repeat, held in self.announcements.due(phones.connected, placements, now_s):
+            if not repeat:
+                self._note(device, data, now_s, held=held)
+            if not held:
+                alert = self._alert(alert_id, device, phones.connected[device], data, notice.until_s)
+                outgoing.append(replace(alert, subject=notice.secret.hex, repeat=repeat))
         return outgoing
 
-    def _new_id(self) -> str:
+    def _new_id(self) -> uuid.UUID:
         self._issued += 1
-        return str(uuid.uuid5(self._secret, str(self._issued)))
+        return uuid.uuid5(self._secret, str(self._issued))
 
-    def _send(
-        self, alert_id: str, device: str, phone: Phone, data: AlertData, now_s: float, expires_s: float
-    ) -> list[Outgoing]:
+    def _pseudonym(self, device: str) -> uuid.UUID:
+        return uuid.uuid5(self._secret, f"device/{device}")
+
+    def _note(self, device: str, data: AlertData, now_s: float, *, held: bool) -> None:
         self.decided[data.rule] += 1
         self.fired.append((device, data))
         detail = f"rule {data.rule!r}, zone {data.zone!r}, p = {data.confidence:.2f}"
-        self.log.note(device, now_s, "shadowed" if self._shadow else "alerted", detail)
-        if self._shadow:
-            return []
+        self.log.note(device, now_s, "shadowed" if held else "alerted", detail)
+
+    def _alert(self, alert_id: str, device: str, phone: Phone, data: AlertData, expires_s: float) -> Outgoing:
         data.expires_t = round(expires_s - phone.clock.offset_s, 3)
         alert = Alert(alert_id, f"/vitag/{self._pole}", data)
-        return [Outgoing(str(Topic(self._pole, "alert", device)), alert, qos=1, expires_s=expires_s)]
+        return Outgoing(str(Topic(self._pole, "alert", device)), alert, qos=1, expires_s=expires_s)
 
 
 def _placements(

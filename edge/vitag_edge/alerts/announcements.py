@@ -1,4 +1,7 @@
-"""An operator's messages to a zone, as for an evacuation.
+"""An operator's messages to a zone or to everyone, as for an evacuation.
+
+An announcement is state. MQTT never tells whether a phone got a message, so each phone is told again every few
+seconds, under one alert id, for as long as the announcement holds; and then likewise that it has been cancelled.
 
 Here a missed phone is worse than a wrong one, so the test is reversed: every connected phone gets the message
 unless it is confidently placed outside the zone.
@@ -6,70 +9,213 @@ unless it is confidently placed outside the zone.
 
 from __future__ import annotations
 
+import math
+import uuid
+from collections import deque
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
 
 import shapely
+from msgspec import Struct
+from msgspec.structs import replace
 
 from vitag_edge.alerts.rules import HYSTERESIS_M, Placements, outside_by_m
-from vitag_edge.limits import MAX_ANNOUNCEMENTS
-from vitag_edge.phones.phone import Phone
-from vitag_edge.protocol import Announcement, Receipt
+from vitag_edge.limits import MAX_ANNOUNCEMENTS, MAX_CONNECTED_PHONES
+from vitag_edge.phones.phone import Delivery, Phone
+from vitag_edge.protocol import AlertData, Announcement, AnnouncementList, InForce, Receipt
 from vitag_edge.site import same_name
+
+RULE = "announcement"
+REPEAT_S, REPEATS_PER_S = 3.0, 300.0  # the second stretches the first in a crowd
+SAME_END_S = 30.0  # a command that is run again may work out its duration again
+MAX_TOLD = 4 * MAX_CONNECTED_PHONES
+MAX_ENDED = 2 * MAX_ANNOUNCEMENTS
+
+Ending = Literal["Cancelled", "Replaced"]
+
+
+class Saved(Struct):
+    """An announcement as it outlives the daemon. It holds nothing about any phone."""
+
+    announcement: Announcement
+    secret: uuid.UUID
+    remaining_s: float
+    released: bool
+    ending: Ending | None
 
 
 @dataclass
 class Notice:
     announcement: Announcement
-    zone: shapely.Polygon
+    secret: uuid.UUID  # alert ids are hashes of a device with this, so they are the same after a restart
     until_s: float
-    cancelled: bool = False
-    told: dict[str, str] = field(default_factory=dict)  # device to alert id
+    released: bool = False  # shadow mode has not always held it back
+    ending: Ending | None = None
+    told: set[str] = field(default_factory=set)  # alert ids, which outlast a phone's silence and name no phone
+    told_of_end: set[str] = field(default_factory=set)
+    told_others: bool = False  # so any phone may be showing it
+
+    def alert_id(self, device: str, *, of_end: bool = False) -> str:
+        return str(uuid.uuid5(self.secret, f"{device}/end" if of_end else device))
+
+
+class Due(NamedTuple):
+    device: str
+    alert_id: str
+    data: AlertData
+    notice: Notice
+    repeat: bool
+    held: bool  # by shadow mode
 
 
 class Announcements:
     def __init__(self) -> None:
         self.zones: Mapping[str, shapely.Polygon] = {}
         self.shadow = False
+        self.events: deque[str] = deque(maxlen=4 * MAX_ANNOUNCEMENTS)  # for the log, which takes them out
+        self.revision = 0  # rises whenever `save` has something new to say
         self._notices: list[Notice] = []
 
-    def take(self, announcement: Announcement, now_s: float) -> Receipt:
-        def receipt(accepted: bool, detail: str) -> Receipt:
-            return Receipt(announcement.id, accepted, detail)
-
-        in_force = {n.announcement.id: n for n in self._notices if not n.cancelled and now_s < n.until_s}
-        earlier = in_force.get(announcement.id)
+    def take(self, announcement: Announcement, secret: uuid.UUID, now_s: float) -> tuple[bool, str]:
+        """Whether it is accepted, and what became of it. The same command may come any number of times."""
+        self._expire(now_s)
+        earlier = self._newest(announcement.id)
         if announcement.cancel:
             if earlier is None:
-                return receipt(False, "no announcement with this id is in force")
-            earlier.cancelled = True
-            return receipt(True, "cancelled")
-        if earlier:
-            if earlier.announcement == announcement:  # QoS 1 may deliver twice
-                return receipt(True, "already in force")
-            return receipt(False, "another announcement has this id; cancel it first, or use a new id")
-        zone = self.zones.get(same_name(announcement.zone or ""))
-        if zone is None:
-            return receipt(False, f"no such zone; this pole has {list(self.zones)}")
-        if len(in_force) >= MAX_ANNOUNCEMENTS:
-            return receipt(False, f"{MAX_ANNOUNCEMENTS} announcements are in force already; cancel one")
-        self._notices.append(Notice(announcement, zone, now_s + announcement.duration_s))
-        return receipt(True, "counted, but sent to nobody: the pole is in shadow mode" if self.shadow else "in force")
+                return False, "no announcement with this id is in force"
+            self._end(earlier, "Cancelled")
+            return True, "cancelled"
+        if earlier and not earlier.ending:
+            was = earlier.announcement
+            same_end = abs(now_s + announcement.duration_s - earlier.until_s) < SAME_END_S
+            if was == (replace(announcement, duration_s=was.duration_s) if same_end else announcement):
+                return True, "already in force"
+            return False, "another announcement has this id; cancel it first, or use a new id"
+        if announcement.zone is not None and same_name(announcement.zone) not in self.zones:
+            return False, f"no such zone; this pole has {list(self.zones)}"
+        if announcement.zone is None and same_name(announcement.text or "") in self.zones:
+            return False, "the text is only the name of a zone; give the zone and then what the phones should show"
+        replaced = [notice for notice in self._in_force if notice.announcement.id in announcement.replaces]
+        if len(self._in_force) - len(replaced) >= MAX_ANNOUNCEMENTS:
+            return False, f"{MAX_ANNOUNCEMENTS} announcements are in force already; cancel one"
+        for notice in replaced:
+            self._end(notice, "Replaced")
+        self._notices.append(notice := Notice(announcement, secret, now_s + announcement.duration_s))
+        self._note(notice, f"made, {_describe(notice, now_s)}")
+        return True, "in force"
 
-    def due(self, phones: Mapping[str, Phone], placements: Placements, now_s: float) -> Iterator[tuple[Notice, str]]:
-        """Who has yet to hear of a notice, or of its cancellation. The caller updates `told`."""
-        self._notices = [n for n in self._notices if now_s < n.until_s and (n.told or not n.cancelled)]
+    def receipt(self, announcement: Announcement, accepted: bool, detail: str) -> Receipt:
+        notice = self._newest(announcement.id) if accepted else None
+        told = 0 if notice is None else len(notice.told_of_end if notice.ending else notice.told)
+        return Receipt(announcement.id, accepted, detail, told, self.shadow and not announcement.cancel)
+
+    def listing(self, now_s: float) -> AnnouncementList:
+        self._expire(now_s)
+        rows = []
+        for notice in self._in_force:
+            said, remaining_s = notice.announcement, round(notice.until_s - now_s, 1)
+            rows.append(InForce(said.id, said.zone, said.text or "", said.severity, remaining_s, len(notice.told)))
+        return AnnouncementList(rows, self.shadow)
+
+    def save(self, now_s: float) -> list[Saved]:
+        return [Saved(n.announcement, n.secret, n.until_s - now_s, n.released, n.ending) for n in self._notices]
+
+    def restore(self, saved: list[Saved], now_s: float) -> None:
+        for each in saved:
+            notice = Notice(each.announcement, each.secret, now_s + each.remaining_s, each.released, each.ending)
+            notice.told_others = each.released
+            self._notices.append(notice)
+            if not notice.ending and each.remaining_s > 0:
+                self._note(notice, f"restored, {_describe(notice, now_s)}")
+
+    def __bool__(self) -> bool:
+        return bool(self._notices)
+
+    def due(self, phones: Mapping[str, Phone], placements: Placements, now_s: float) -> Iterator[Due]:
+        """What to send now. It counts as sent."""
+        self._expire(now_s)
+        period_s = max(REPEAT_S, len(self._notices) * len(phones) / REPEATS_PER_S)
         for notice in self._notices:
-            # A phone that went away may have missed the alert, and is told again if it returns.
-            notice.told = {device: told for device, told in notice.told.items() if device in phones}
-            if notice.cancelled:
-                yield from ((notice, device) for device in list(notice.told))
-                continue
-            out_m = dict(zip(placements, outside_by_m(notice.zone, placements), strict=True))
-            for device in phones:
-                if device not in notice.told and out_m.get(device, 0) < HYSTERESIS_M:
-                    yield notice, device
+            if not (notice.released or notice.ending or self.shadow):
+                notice.released = True
+                self.revision += 1
+            # Shadow mode holds back no cancellation, or a phone would go on showing what is over.
+            stage = "ended" if notice.ending else "held" if self.shadow else "in force"
+            key, spared = notice.secret.hex, self._spared(notice, placements)
+            for device, phone in phones.items():
+                last = phone.deliveries.get(key)
+                repeat = last is not None and last.stage == stage
+                if last and repeat and not phone.is_due(last.sent_s, period_s, now_s):
+                    continue
+                if not phone.clock.known:
+                    continue  # no expiry can be given on its clock
+                alert_id = notice.alert_id(device)
+                may_show = alert_id in notice.told
+                if stage == "ended" and not (may_show or notice.told_others):
+                    phone.deliveries[key] = Delivery(stage, math.inf)
+                elif stage == "ended" or may_show or device not in spared:
+                    phone.deliveries[key] = Delivery(stage, math.inf if stage == "held" else now_s)
+                    p = placements[device].p if device in placements else 0.0
+                    yield self._due(notice, device, alert_id, p, held=stage == "held", repeat=repeat)
+        live = {notice.secret.hex for notice in self._notices}
+        for phone in phones.values():
+            for key in phone.deliveries.keys() - live if phone.deliveries else ():
+                del phone.deliveries[key]
 
     def forget(self, device: str) -> None:
         for notice in self._notices:
-            notice.told.pop(device, None)
+            notice.told.discard(notice.alert_id(device))
+            notice.told_of_end.discard(notice.alert_id(device, of_end=True))
+
+    @property
+    def _in_force(self) -> list[Notice]:
+        return [notice for notice in self._notices if not notice.ending]
+
+    def _newest(self, announcement_id: str) -> Notice | None:
+        return next((notice for notice in reversed(self._notices) if notice.announcement.id == announcement_id), None)
+
+    def _spared(self, notice: Notice, placements: Placements) -> set[str]:
+        """Nobody, if its zone has been taken out of the config."""
+        if (zone := self.zones.get(same_name(notice.announcement.zone or ""))) is None:
+            return set()
+        outside_m = zip(placements, outside_by_m(zone, placements), strict=True)
+        return {device for device, out_m in outside_m if out_m >= HYSTERESIS_M}
+
+    def _due(self, notice: Notice, device: str, alert_id: str, p: float, *, held: bool, repeat: bool) -> Due:
+        said, told = notice.announcement, notice.told
+        data = AlertData(RULE, said.zone, said.severity, said.text or "", round(p, 3), expires_t=0)
+        if notice.ending:
+            data.severity, data.text, data.cancels = "minor", f"{notice.ending}: {said.text}", alert_id
+            alert_id, told = notice.alert_id(device, of_end=True), notice.told_of_end
+        repeat |= alert_id in told
+        if len(told) >= MAX_TOLD:
+            notice.told_others = True
+        elif not held:
+            told.add(alert_id)
+        return Due(device, alert_id, data, notice, repeat, held)
+
+    def _end(self, notice: Notice, ending: Ending) -> None:
+        if not notice.ending:
+            notice.ending = ending
+            self._note(notice, f"{ending.lower()}; phones told: {len(notice.told)}")
+            ended = [each for each in self._notices if each.ending]
+            if len(ended) > MAX_ENDED:
+                self._notices.remove(min(ended, key=lambda each: (each is notice, each.until_s)))
+
+    def _expire(self, now_s: float) -> None:
+        for notice in [notice for notice in self._notices if notice.until_s <= now_s]:
+            self._notices.remove(notice)
+            self.revision += 1
+            if not notice.ending:
+                self._note(notice, f"expired; phones told: {len(notice.told)}")
+
+    def _note(self, notice: Notice, what: str) -> None:
+        self.revision += 1
+        self.events.append(f"announcement {notice.announcement.id} {what}")
+
+
+def _describe(notice: Notice, now_s: float) -> str:
+    said = notice.announcement
+    where = "everyone" if said.zone is None else f"zone {said.zone!r}"
+    return f"{said.severity}, to {where} for {notice.until_s - now_s:.0f} s: {said.text!r}"

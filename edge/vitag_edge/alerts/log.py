@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections import deque
 from itertools import takewhile
 
+from vitag_edge.limits import MAX_CONNECTED_PHONES
 from vitag_edge.protocol import Decision, WhyAnswer
 
 KEPT_FOR_S = 3600.0
 RARELY_S = 60.0
-MAX_DEVICES = 1024
 MAX_ENTRIES = 64  # for each device
 
 
@@ -21,13 +21,14 @@ class DecisionLog:
         entries = self._entries.pop(device, None) or deque(maxlen=MAX_ENTRIES)
         entries.append((now_s, reason, detail))
         self._entries[device] = entries
-        if len(self._entries) > MAX_DEVICES:
+        if len(self._entries) > MAX_CONNECTED_PHONES:
             del self._entries[next(iter(self._entries))]
 
     def note_rarely(self, device: str, now_s: float, reason: str, detail: str) -> None:
         """For what may happen with every message, and must not push all else out."""
         recent = takewhile(lambda entry: now_s - entry[0] < RARELY_S, reversed(self._entries.get(device, ())))
-        if all(entry[1] != reason for entry in recent):
+        # The start of the detail holds its cause. The rest may differ from message to message.
+        if all(entry[1] != reason or entry[2].partition(":")[0] != detail.partition(":")[0] for entry in recent):
             self.note(device, now_s, reason, detail)
 
     def expire(self, now_s: float) -> None:

@@ -67,9 +67,9 @@ class Occasion:
 
 
 def rules_of(site: Site) -> list[AnyRule]:
-    """The site's rules, and an `enter` rule for each zone that has none."""
+    """The site's rules, and an `enter` rule for each zone that has none and is not only for announcements."""
     ruled = {rule.zone for rule in site.rules if isinstance(rule, ZoneRule)}
-    unruled = [zone.name for zone in site.zones if zone.name not in ruled]
+    unruled = [zone.name for zone in site.zones if zone.name not in ruled and not zone.announcements_only]
     return [*site.rules, *(Enter(name="enter", zone=zone, text=f"You are in {zone}.") for zone in unruled)]
 
 

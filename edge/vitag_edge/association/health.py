@@ -26,6 +26,7 @@ class HealthMonitor:
         self._chance_s: dict[int, float] = defaultdict(float)  # by phone id
         self._matched_s: dict[int, float] = defaultdict(float)
         self._misses = 0.0
+        self._ranging_stopped_s: float | None = None  # when the last range came
 
     def observe(self, matching: Matching) -> None:
         """Count the ranging phones in a row that should have fitted someone. One on a desk is not expected to."""
@@ -51,11 +52,18 @@ class HealthMonitor:
             for gone in seconds.keys() - matching.phone_ids:
                 del seconds[gone]
 
-    def concerns(self, phones: Phones, tilt_rad: float) -> list[str]:
-        concerns = []
+    def watch_ranging(self, phones: Phones) -> None:
+        """Only a new range shows that ranging works again. That the phones which lost it have left does not."""
+        if phones.ranged_s != self._ranging_stopped_s:
+            self._ranging_stopped_s = None
         # One phone may simply stop ranging. When all that could have stopped, the bridge or the AP has.
-        ranged_s = [phone.ranged_s for phone in phones.values() if math.isfinite(phone.ranged_s)]
-        if len(ranged_s) >= 2 and max(phone.heard_s for phone in phones.values()) - max(ranged_s) > RANGING_GAP_S:
+        streamed_s = [phone.streamed_s for phone in phones.values() if math.isfinite(phone.ranged_s)]
+        if len(streamed_s) >= 2 and max(streamed_s) - phones.ranged_s > RANGING_GAP_S:
+            self._ranging_stopped_s = phones.ranged_s
+
+    def concerns(self, tilt_rad: float) -> list[str]:
+        concerns = []
+        if self._ranging_stopped_s is not None:
             concerns.append("ranging stopped: phones that had FTM ranges no longer get any")
         if abs(tilt_deg := math.degrees(tilt_rad)) > TILT_DEG:
             way = "down" if tilt_deg > 0 else "up"

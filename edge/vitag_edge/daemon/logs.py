@@ -10,6 +10,7 @@ from collections import Counter
 from pathlib import Path
 
 LINES_PER_MINUTE = 20  # from each place in the code
+AUDIT = "vitag.audit"  # the logger for what operators did, of which no line is left out
 
 
 class RateLimit(logging.Filter):
@@ -19,6 +20,8 @@ class RateLimit(logging.Filter):
         self._lines: Counter[tuple[str, int]] = Counter()
 
     def filter(self, record: logging.LogRecord) -> bool:
+        if record.name == AUDIT:
+            return True
         if time.monotonic() - self._minute > 60:
             self._minute, self._lines = time.monotonic(), Counter()
         place = record.pathname, record.lineno

@@ -3,17 +3,30 @@
 from __future__ import annotations
 
 from contextlib import AbstractContextManager
+from typing import get_args
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, disable_created_metrics
 
-from vitag_edge.protocol import INPUT_FILTERS
+from vitag_edge.protocol import INPUT_FILTERS, DropReason, Fault
 from vitag_engines.stages import STAGES
 
 STAGE_BUCKETS_S = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0)
 LATENCY_BUCKETS_S = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.15, 0.25, 0.5, 1.0, 2.5)
 
 # The first word of a reason in `status`.
-PARTS = ("starting", "broker", "camera", "engine", "core", "overload", "matching", "config", "recording", "state")
+PARTS = (
+    "starting",
+    "broker",
+    "camera",
+    "engine",
+    "core",
+    "overload",
+    "full",
+    "matching",
+    "config",
+    "recording",
+    "state",
+)
 KINDS = tuple(each.removesuffix("/+") for each in INPUT_FILTERS)
 OUTCOMES = ("acknowledged", "no_subscriber", "denied", "expired", "overflow", "withdrawn")
 
@@ -33,7 +46,11 @@ class Metrics:
         self.broker_connected = self._gauge("broker_connected", "1 while connected and subscribed.")
         self.frame_age = self._gauge("frame_age_seconds", "Time since the last frame was matched, or since the start.")
         self.people = self._gauge("people", "People in the last frame.")
-        self.phones = self._gauge("phones", "Phones that are streaming.")
+        self.phones = self._gauge("phones", "Phones that hold a matching slot.")
+        self.phones_connected = self._gauge("phones_connected", "Phones that were heard in the last 15 s.")
+        self.phones_waiting = self._gauge("phones_waiting", "Phones that stream, but for which no slot is left.")
+        self.sensor_faults = self._gauge("sensor_faults", "Phones with this fault in their sensors.", "fault")
+        self.announcements = self._gauge("announcements", "Announcements in force.")
         self.matches = self._gauge("matches", "Confident matches in the last frame.")
         self.steps = self._gauge("steps_in_use", "1 while the boxes are known to show people's steps.")
         self.step_lag = self._gauge("step_lag_degrees", "From the widest box to the step that a phone feels.")
@@ -55,7 +72,13 @@ class Metrics:
         self._stages = {stage: stages.labels(stage) for stage in STAGES}
 
         # A series that first appears with the value 1 would be lost to `increase()`.
-        for metric, labels in ((self.received, KINDS), (self.alerts, OUTCOMES), (self.reloads, ("applied", "refused"))):
+        for metric, labels in (
+            (self.received, KINDS),
+            (self.dropped, get_args(DropReason)),
+            (self.alerts, OUTCOMES),
+            (self.reloads, ("applied", "refused")),
+            (self.sensor_faults, get_args(Fault)),
+        ):
             for label in labels:
                 metric.labels(label)
 

@@ -18,7 +18,7 @@ from collections.abc import Iterator
 from functools import partial
 from importlib import metadata
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, NoReturn
 
 import msgspec
 
@@ -33,6 +33,7 @@ from vitag_edge.mqtt.link import Link
 from vitag_edge.mqtt.outbox import Outbox
 from vitag_edge.mqtt.waiting import wait_until
 from vitag_edge.protocol import Heartbeat, Outgoing, Status, Topic
+from vitag_edge.storage.announcements import AnnouncementStore
 from vitag_edge.storage.recorder import Recorder
 from vitag_edge.storage.state import LearnedState
 from vitag_engines.errors import UserError
@@ -58,7 +59,8 @@ class Daemon:
         self._metrics = metrics = Metrics()
         self._inbox, self._outbox = Inbox(metrics), Outbox(metrics)
         self._recorder, self._state = Recorder(config, metrics), LearnedState(config)
-        self._worker = Worker(config, self._inbox, self._outbox, self._recorder, self._state, metrics)
+        self._store = AnnouncementStore(config)
+        self._worker = Worker(config, self._inbox, self._outbox, self._recorder, self._state, self._store, metrics)
         self._link = Link(config, self._outbox, metrics, self._will, self._deliver)
         self._camera: ZedCamera | None = None
         self._status = self._describe("offline", [])
@@ -69,11 +71,14 @@ class Daemon:
 
     def run(self) -> None:
         """Until SIGTERM or SIGINT. SIGHUP reloads the config."""
+        if self._worker.failure:  # its model cannot be read
+            self._link.start()
+            self._give_up(self._worker.failure)
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             signal.signal(number, self._on_signal)
         sys.setswitchinterval(0.001)  # the link stamps arrivals, so it should not wait the usual 5 ms for the core
         log.info("vitag %s starts as pole %s, config %s", self._version, self._config.pole, self._config.hash)
-        for thread in (self._recorder, self._state, self._worker, self._link):
+        for thread in (self._recorder, self._state, self._store, self._worker, self._link):
             thread.start()
         self._report()
         self._monitoring.start()
@@ -98,10 +103,8 @@ class Daemon:
 
     def _supervise(self) -> None:
         worker, now_s = self._worker, time.monotonic()
-        if isinstance(worker.failure, UserError):
-            raise worker.failure
         if worker.failure:
-            sys.exit(f"vitag: the core failed with {describe(worker.failure)}")
+            self._give_up(worker.failure)
         if worker.running and self._config.camera.source == "zed" and self._camera is None:
             self._open_camera()
         if worker.running and self._reload_asked:
@@ -123,6 +126,20 @@ class Daemon:
         elif not self._core_problem() and not self._link_is_stuck():
             # A missing camera or broker is no reason to withhold this: a restart would not bring them back.
             self._service.feed_watchdog()
+
+    def _give_up(self, failure: Exception) -> NoReturn:
+        """Leave the cause in the status, since the will was written before it was known."""
+        known = isinstance(failure, UserError)
+        status = self._describe(
+            "offline", [f"engine: {failure}" if known else f"core: failed with {describe(failure)}"]
+        )
+        self._outbox.post(Outgoing(str(Topic(self._config.pole, "status")), status, qos=1, retain=True))
+        wait_until(lambda: not len(self._outbox), STOP_WITHIN_S)
+        self._link.stop()
+        wait_until(lambda: not self._link.is_alive(), STOP_WITHIN_S)
+        if known:
+            raise failure
+        sys.exit(f"vitag: the core failed with {describe(failure)}")
 
     def _open_camera(self) -> None:
         from vitag_edge.zed import ZedCamera
@@ -177,13 +194,17 @@ class Daemon:
         if self._camera and self._camera.problem:
             yield "camera", self._camera.problem
         elif not worker.frames_flow and not self._core_problem():
-            yield "camera", "no usable frames"
+            cause = worker.frame_refusal
+            yield "camera", "no usable frames" + (f": they are dropped as {cause}" if cause else "")
         yield "engine", worker.backend_problem
         yield "engine", worker.model_problem
+        yield from (("full", reason) for reason in worker.turned_away)
         yield from (("matching", concern) for concern in worker.concerns)
         yield "config", self._refused_config
         yield "recording", self._recorder.problem if self._recorder.is_alive() else "its thread has failed"
+        yield "recording", self._recorder.ageing_problem
         yield "state", self._state.problem
+        yield "state", self._store.problem
 
     def _report(self) -> None:
         problems = [(part, problem) for part, problem in self._problems() if problem]
@@ -199,7 +220,8 @@ class Daemon:
     def _describe(self, state: Literal["online", "degraded", "stopped", "offline"], reasons: list[str]) -> Status:
         worker = self._worker
         config = worker.config
-        return Status(state, reasons, self._version, config.hash, worker.backend_name, config.shadow, worker.steps)
+        runs = worker.backend_name, config.shadow, worker.steps, worker.model_name
+        return Status(state, reasons, self._version, config.hash, *runs)
 
     def _will(self) -> bytes:
         return msgspec.json.encode(self._describe("offline", []))
@@ -222,7 +244,7 @@ class Daemon:
         self._outbox.post(Outgoing(str(Topic(self._config.pole, "status")), status, qos=1, retain=True))
 
     def _shut_down(self) -> None:
-        """Every wait is bounded, so that no stuck part holds up the exit. After a failure, the will speaks."""
+        """Every wait is bounded, so that no stuck part holds up the exit."""
         deadline_s = time.monotonic() + STOP_WITHIN_S
         self._service.stopping()
         self._worker.stop()
@@ -232,9 +254,10 @@ class Daemon:
             self._link.stop()
         self._recorder.stop()
         self._state.stop()
+        self._store.stop()
         if self._camera:
             self._camera.stop()
-        writers = (self._recorder, self._state, *([self._link] if self._stop_asked else []))
+        writers = (self._recorder, self._state, self._store, *([self._link] if self._stop_asked else []))
         wait_until(lambda: not any(thread.is_alive() for thread in writers), deadline_s - time.monotonic())
         if self._stop_asked and self._worker.is_alive():
             os._exit(0)  # Python's own exit would abort if that thread is inside native code

@@ -3,32 +3,38 @@
 from __future__ import annotations
 
 import logging
+import re
 import secrets
 import threading
 import time
 from collections import Counter, deque
 from collections.abc import Callable
 from functools import partial
+from typing import get_args
 
 import msgspec
 from msgspec.structs import replace
 
 from vitag_edge.config import Config
-from vitag_edge.daemon.logs import describe
+from vitag_edge.daemon.logs import AUDIT, describe
 from vitag_edge.daemon.metrics import Metrics
 from vitag_edge.mqtt.inbox import Inbound, Inbox
 from vitag_edge.mqtt.outbox import Outbox
 from vitag_edge.pipeline import Pipeline
-from vitag_edge.protocol import Outgoing, Steps, Topic
+from vitag_edge.protocol import Fault, Outgoing, Receipt, Steps, Topic
 from vitag_edge.site import Lens
+from vitag_edge.storage.announcements import AnnouncementStore
 from vitag_edge.storage.recorder import Recorder
 from vitag_edge.storage.recording import Recorded
 from vitag_edge.storage.state import LearnedState
 from vitag_engines.bundle import load_model
+from vitag_engines.errors import UserError
 
-log = logging.getLogger(__name__)
+log, audit = logging.getLogger(__name__), logging.getLogger(AUDIT)
 
 TICK_S = 0.2
+RESAVE_S = 60.0  # so that a power cut adds at most this to an announcement, whatever becomes of the clock
+REFUSAL_LOG_S = 60.0  # for each kind of message
 MAX_FRAME_WAIT_S = 0.25
 NO_FRAMES_S = 1.5
 OVERLOAD_FRAMES, OVERLOAD_WINDOW_S = 5, 5.0  # so many dropped in so long
@@ -46,7 +52,14 @@ DELIVERY = {
 
 class Worker(threading.Thread):
     def __init__(
-        self, config: Config, inbox: Inbox, outbox: Outbox, recorder: Recorder, state: LearnedState, metrics: Metrics
+        self,
+        config: Config,
+        inbox: Inbox,
+        outbox: Outbox,
+        recorder: Recorder,
+        state: LearnedState,
+        store: AnnouncementStore,
+        metrics: Metrics,
     ) -> None:
         super().__init__(name="core", daemon=True)
         # Other threads read these.
@@ -58,17 +71,28 @@ class Worker(threading.Thread):
         self.error: str | None = None  # stands until a frame is matched again
         self.backend_name = ""
         self.backend_problem: str | None = None
+        self.model_name = ""
+        self.model_problem: str | None = None
         self.concerns: list[str] = []
+        self.turned_away: list[str] = []
+        self.frame_refusal: str | None = None  # stands until a frame is matched again
         self.steps: Steps = "unchecked"
 
         self._inbox, self._outbox, self._recorder, self._state, self._metrics = inbox, outbox, recorder, state, metrics
-        self._model = load_model(config.engine.model)
-        self.model_problem = self._model.problem and f"engine.model: {self._model.problem}"
+        self._store, self._saved_revision, self._saved_s = store, 0, 0.0
+        self._refusal_logged_s: dict[str, float] = {}
         self._calls: deque[Callable[[], None]] = deque()
         self._optics: tuple[Lens, float] | None = None
         self._counted: dict[str, Counter[str]] = {"dropped": Counter(), "decided": Counter()}
         self._late_frames_s: deque[float] = deque(maxlen=OVERLOAD_FRAMES)
         self._stopping = False
+        try:
+            self._model = model = load_model(folder := config.engine.model)
+        except UserError as error:
+            self.failure = error
+        else:
+            self.model_name = f"{folder if folder and not model.problem else 'shipped'} {model.sha256[:8]}"
+            self.model_problem = model.problem and f"engine.model: {model.problem}"
 
     @property
     def frames_flow(self) -> bool:
@@ -105,6 +129,7 @@ class Worker(threading.Thread):
                     stage=self._metrics.stage,
                 )
                 self.configure(self.config)
+                self._pipeline.alerter.announcements.restore(self._store.load(), time.monotonic())
                 self._loop()
             finally:
                 self._backend.close()
@@ -120,6 +145,8 @@ class Worker(threading.Thread):
             site = replace(site, camera=site.camera or lens, mount=mount)
         self._pipeline.configure(replace(config, site=site))
         self.config = config
+        for rule in self._pipeline.alerter.rule_names:
+            self._metrics.decided.labels(rule)  # a series that first appears with the value 1 is lost to `increase()`
         topic = str(Topic(config.pole, "site"))
         self._outbox.post(Outgoing(topic, site, qos=1, retain=True))
         complete = site.camera is not None and site.mount.pitch_deg is not None
@@ -164,11 +191,42 @@ class Worker(threading.Thread):
                 self.error = f"matching raised {describe(error)}"
             return
         if is_frame and outgoing:
-            self.frame_s, self.error = time.monotonic(), None
+            self.frame_s, self.error, self.frame_refusal = time.monotonic(), None, None
             self._metrics.frames.inc()
+        for kind, refusal in self._pipeline.refusals.items():
+            self._report_refusal(kind, refusal)
+        self._pipeline.refusals.clear()
         for each in outgoing:
+            if isinstance(each.payload, Receipt):
+                self._keep_announcements(message.arrived_s)
+                self._store.when_saved(partial(self._confirm, each))
+                continue
             last_of_frame = is_frame and each is outgoing[-1]
             self._outbox.post(each, partial(self._time_frame, message) if last_of_frame else None)
+
+    def _report_refusal(self, kind: str, refusal: str) -> None:
+        if kind == "tracks":
+            self.frame_refusal = re.sub(r"\[\d+\]", "[]", refusal)  # the status should not change with each frame
+        if time.monotonic() >= self._refusal_logged_s.get(kind, 0.0):
+            self._refusal_logged_s[kind] = time.monotonic() + REFUSAL_LOG_S
+            log.warning("a message of kind %s is dropped: %r", kind, refusal)
+
+    def _keep_announcements(self, now_s: float) -> None:
+        announcements = self._pipeline.alerter.announcements
+        while announcements.events:
+            audit.info("%s", announcements.events.popleft())
+        if announcements.revision != self._saved_revision or (announcements and now_s - self._saved_s > RESAVE_S):
+            self._saved_revision, self._saved_s = announcements.revision, now_s
+            self._store.save(announcements.save(time.monotonic()))
+
+    def _confirm(self, answer: Outgoing) -> None:
+        """On the store's thread, so that what an operator sees confirmed would outlive the daemon."""
+        receipt: Receipt = answer.payload
+        if not receipt.accepted:
+            log.warning("announcement %s refused: %s", receipt.id, receipt.detail)
+        elif self._store.problem:
+            receipt.detail += f", but a restart would undo that: {self._store.problem}"
+        self._outbox.post(answer)
 
     def _time_frame(self, frame: Inbound) -> None:
         now_s = time.monotonic()
@@ -180,6 +238,7 @@ class Worker(threading.Thread):
         pipeline, metrics = self._pipeline, self._metrics
         for each in pipeline.tick(now_s):
             self._outbox.post(each)
+        self._keep_announcements(now_s)
         for device, outcome, waited_s in self._outbox.sweep():
             pipeline.alerter.log.note(device, now_s, outcome, DELIVERY[outcome].format(waited_s))
 
@@ -194,6 +253,14 @@ class Worker(threading.Thread):
         metrics.people.set(len(latest.snapshot.tracks) if latest else 0)
         metrics.matches.set(len(latest.matches) if latest else 0)
         metrics.phones.set(len(pipeline.phones))
+        metrics.phones_connected.set(len(pipeline.phones.connected))
+        metrics.phones_waiting.set(pipeline.phones.waiting)
+        metrics.announcements.set(len(pipeline.alerter.announcements.listing(now_s).announcements))
+        states = (phone.state for phone in pipeline.phones.connected.values())
+        faults = Counter(fault for state in states if state for fault in state.faults)
+        for fault in get_args(Fault):
+            metrics.sensor_faults.labels(fault).set(faults[fault])
+        self.turned_away = pipeline.turned_away(now_s)
 
         self.concerns, self.steps = pipeline.concerns(), pipeline.matcher.calibration.step_lag.steps
         metrics.step_lag.set(pipeline.matcher.calibration.step_lag.lag_deg)

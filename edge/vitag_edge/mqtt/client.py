@@ -36,7 +36,7 @@ def make_client(settings: Mqtt, client_id: str = "") -> Client:
     client = _Client(CallbackAPIVersion.VERSION2, client_id, protocol=MQTTv5)
     client.on_socket_open = _send_at_once
     if settings.username is not None:
-        client.username_pw_set(settings.username, settings.password_file and _read_password(settings.password_file))
+        client.username_pw_set(settings.username, settings.password_file and read_password(settings.password_file))
     if settings.ca_file:
         client.tls_set_context(_tls(settings))
     return client
@@ -57,9 +57,10 @@ def _send_at_once(client: Client, userdata: object, sock: Any) -> None:
     sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # Nagle's algorithm would hold an alert for 40 ms
 
 
-def _read_password(path: str) -> str:
+def read_password(path: str | Path) -> str:
+    """For the broker's side too. What an editor may put around a password is no part of it."""
     try:
-        password = Path(path).read_text("utf-8-sig").strip("\n")
+        password = Path(path).read_text("utf-8-sig").strip()
     except OSError as error:
         raise UserError(f"{path}: mqtt.password_file: {error.strerror}. Check the path and its permissions.") from error
     except UnicodeDecodeError:

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections import Counter
 
-from vitag_edge.limits import MAX_MESSAGES_PER_S, MAX_PHONES
+from vitag_edge.limits import MAX_CONNECTED_PHONES, MAX_MESSAGES_PER_S
 from vitag_edge.phones.phone import BURST_S
 from vitag_edge.phones.registry import FORGOTTEN_AFTER_S
 from vitag_edge.protocol import INPUT_FILTERS, Refused, Topic, parse_topic
@@ -37,7 +37,7 @@ class FloodGuard:
         except Refused:
             return False
         if topic.kind not in PHONE_KINDS or (
-            topic.device not in self._heard_s and len(self._heard_s) >= 2 * MAX_PHONES
+            topic.device not in self._heard_s and len(self._heard_s) >= MAX_CONNECTED_PHONES
         ):
             return False
         self._heard_s[topic.device] = now_s
@@ -48,11 +48,14 @@ class FloodGuard:
         self.caught_up()
         return True
 
-    def filters(self, now_s: float) -> set[str]:
-        """What to subscribe to just now, below the pole's prefix."""
+    def expire(self, now_s: float) -> None:
         self._heard_s = {device: at_s for device, at_s in self._heard_s.items() if now_s - at_s < FORGOTTEN_AFTER_S}
         self._backlog = Counter({topic: n for topic, n in self._backlog.items() if topic.device in self._heard_s})
         self.shut_out = {topic: until_s for topic, until_s in self.shut_out.items() if now_s < until_s}
+
+    def filters(self, now_s: float) -> set[str]:
+        """What to subscribe to just now, below the pole's prefix."""
+        self.expire(now_s)
         filters = set(INPUT_FILTERS)
         for kind in {topic.kind for topic in self.shut_out}:
             others = self._heard_s.keys() - {topic.device for topic in self.shut_out if topic.kind == kind}

@@ -124,6 +124,7 @@ class Link(threading.Thread):
                 retry_s = FIRST_RETRY_S
             self.connected = False
             self._outbox.recall()
+            self.floods.expire(time.monotonic())
             if self._flooded:  # a new connection is the quickest way to be rid of the backlog
                 self._flooded, self._failure = False, "connecting"
                 continue
@@ -196,7 +197,7 @@ class Link(threading.Thread):
             if (letter := self._outbox.take()) is None:
                 return
             properties = None
-            if letter.device:
+            if letter.device and letter.qos:
                 properties = Properties(PacketTypes.PUBLISH)
                 properties.MessageExpiryInterval = max(1, math.ceil(letter.expires_s - time.monotonic()))
             sent = client.publish(letter.topic, letter.payload, letter.qos, letter.retain, properties)

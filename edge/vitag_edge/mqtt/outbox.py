@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 import time
-from collections import deque
+from collections import OrderedDict, deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
@@ -12,10 +12,12 @@ from typing import NamedTuple, TypeVar
 import msgspec
 
 from vitag_edge.daemon.metrics import Metrics
+from vitag_edge.limits import MAX_CONNECTED_PHONES
 from vitag_edge.mqtt.waiting import Bell
 from vitag_edge.protocol import Outgoing, parse_topic
 
-MAX_ALERTS = 4096  # an announcement raises one for every phone at once
+MAX_ALERTS = 4096
+MAX_UPDATES = 4 * MAX_CONNECTED_PHONES  # an announcement makes one for every phone at once
 MAX_REPORTS = 64
 REPORT_LIFE_S = 2.0
 
@@ -28,7 +30,9 @@ class Letter:
     retain: bool
     posted_s: float
     expires_s: float
-    device: str | None  # of an alert
+    device: str | None  # of an alert or a phone's state
+    subject: str | None
+    counted: bool  # an alert that goes for the first time
     on_sent: Callable[[], None] | None
 
 
@@ -39,7 +43,11 @@ class Outcome(NamedTuple):
 
 
 class Outbox:
-    """Alerts go first, then retained state, then reports such as `matches`. Any thread may call any method."""
+    """Any thread may call any method.
+
+    A rule's alerts go first, then retained state, then reports such as `matches`. Announcements and phones' states go
+    last: they come by the thousand, and must not hold up a warning that is good for only a second.
+    """
 
     def __init__(self, metrics: Metrics) -> None:
         self.bell = Bell()
@@ -47,23 +55,28 @@ class Outbox:
         self._lock = threading.Lock()
         self._alerts: deque[Letter] = deque()
         self._reports: deque[Letter] = deque(maxlen=MAX_REPORTS)
+        self._updates: OrderedDict[tuple[str, str], Letter] = OrderedDict()  # by topic and subject
         self._retained: dict[str, Letter] = {}  # the newest for each topic
         self._retained_unsent: dict[str, Letter] = {}
         self._in_flight: list[Letter] = []
-        self._outcomes: deque[Outcome] = deque(maxlen=MAX_ALERTS)
+        self._outcomes: deque[Outcome] = deque(maxlen=MAX_UPDATES)
 
     def __len__(self) -> int:
         with self._lock:
-            return len(self._alerts) + len(self._retained_unsent) + len(self._in_flight)
+            return len(self._alerts) + len(self._updates) + len(self._retained_unsent) + len(self._in_flight)
 
     def post(self, message: Outgoing, on_sent: Callable[[], None] | None = None) -> None:
         now_s, topic = time.monotonic(), parse_topic(message.topic)
-        device = topic.device if topic.kind == "alert" else None
+        device, subject, counted = topic.device or None, message.subject, topic.kind == "alert" and not message.repeat
         expires_s = now_s + REPORT_LIFE_S if message.expires_s is None else message.expires_s
         payload = msgspec.json.encode(message.payload)
-        letter = Letter(message.topic, payload, message.qos, message.retain, now_s, expires_s, device, on_sent)
+        letter = Letter(
+            message.topic, payload, message.qos, message.retain, now_s, expires_s, device, subject, counted, on_sent
+        )
         with self._lock:
-            if device:
+            if subject:
+                self._update((letter.topic, subject), letter)
+            elif device:
                 if len(self._alerts) >= MAX_ALERTS:
                     self._end(self._alerts.popleft(), "overflow")
                 self._alerts.append(letter)
@@ -80,6 +93,8 @@ class Outbox:
             if letter is None and self._retained_unsent:
                 letter = self._retained_unsent.pop(next(iter(self._retained_unsent)))
             letter = letter or self._fresh(self._reports)
+            while letter is None and self._updates:
+                letter = self._fresh(deque([self._updates.popitem(last=False)[1]]))
             if letter and letter.qos:
                 self._in_flight.append(letter)
             return letter
@@ -94,15 +109,20 @@ class Outbox:
     def recall(self) -> None:
         """The connection is lost. Alerts in doubt go again, with the same id, and so does all retained state."""
         with self._lock:
-            self._alerts.extendleft(letter for letter in reversed(self._in_flight) if letter.device)
+            for letter in reversed(self._in_flight):
+                if letter.subject:
+                    self._updates.setdefault((letter.topic, letter.subject), letter)
+                elif letter.device:
+                    self._alerts.appendleft(letter)
             self._in_flight.clear()
             self._retained_unsent = dict(self._retained)
 
     def withdraw(self, device: str) -> None:
         """Keep nothing that is for or about this phone."""
         with self._lock:
-            gone = [letter for letter in (*self._alerts, *self._in_flight) if letter.device == device]
-            self._metrics.alerts.labels("withdrawn").inc(len(gone))
+            waiting = (*self._alerts, *self._updates.values(), *self._in_flight)
+            self._metrics.alerts.labels("withdrawn").inc(sum(each.counted for each in waiting if each.device == device))
+            self._updates = OrderedDict(item for item in self._updates.items() if item[1].device != device)
             self._in_flight = [letter for letter in self._in_flight if letter.device != device]
             _keep(self._alerts, lambda letter: letter.device != device)
             _keep(self._reports, lambda letter: f'"{device}"'.encode() not in letter.payload)
@@ -115,11 +135,23 @@ class Outbox:
             for letter in self._alerts:
                 if letter.expires_s <= now_s:
                     self._end(letter, "expired")
+            for key in [key for key, letter in self._updates.items() if letter.expires_s <= now_s]:
+                self._end(self._updates.pop(key), "expired")
             _keep(self._alerts, lambda letter: letter.expires_s > now_s)
             _keep(self._reports, lambda letter: letter.expires_s > now_s)
             outcomes = list(self._outcomes)
             self._outcomes.clear()
         return outcomes
+
+    def _update(self, key: tuple[str, str], letter: Letter) -> None:
+        if older := self._updates.get(key):
+            if letter.counted:  # a cancellation
+                self._metrics.alerts.labels("withdrawn").inc(older.counted)
+            else:
+                letter.counted, letter.posted_s = older.counted, older.posted_s
+        elif len(self._updates) >= MAX_UPDATES:
+            self._end(self._updates.popitem(last=False)[1], "overflow")
+        self._updates[key] = letter
 
     def _fresh(self, letters: deque[Letter]) -> Letter | None:
         while letters:
@@ -130,7 +162,7 @@ class Outbox:
         return None
 
     def _end(self, letter: Letter, outcome: str) -> None:
-        if letter.device:
+        if letter.device and letter.counted:
             waited_s = time.monotonic() - letter.posted_s
             self._metrics.alerts.labels(outcome).inc()
             if outcome in ("acknowledged", "no_subscriber"):

@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from bisect import bisect_left
 from collections.abc import Iterator
+from contextlib import suppress
 from operator import itemgetter
 from typing import Annotated
 
@@ -16,7 +17,7 @@ from msgspec import Meta, Raw, Struct
 from msgspec.structs import astuple
 
 from vitag_edge.limits import MAX_BATCH_SAMPLES
-from vitag_edge.protocol import Acceleration, Field, ImuBatch, Rate, Refused, Unit, decode
+from vitag_edge.protocol import Acceleration, Field, ImuBatch, Presence, Rate, Refused, Stamps, Unit, decode
 
 NEAR_S = 0.25  # a reading stands for its sensor this long before and after
 WAIT_S = 0.1  # for a sensor that the row could do without
@@ -69,7 +70,7 @@ class _RotationVector(Struct, array_like=True):
 
 
 # An app's name for a sensor: our name for it, and the shape of its values.
-SENSOR_LOGGER: dict[str, tuple[str, type[Struct]]] = {
+SENSOR_LOGGER: dict[str, tuple[str, type]] = {
     "totalacceleration": ("acc", _NamedAcceleration),  # on Android alone
     "accelerometer": ("linear", _NamedAcceleration),
     "gravity": ("gravity", _NamedAcceleration),
@@ -102,6 +103,18 @@ class _AppMessage(Struct):
     values: Raw = Raw(b"null")
 
 
+class _Stamped(Struct):
+    t: Stamps
+
+
+def read_stamp(payload: bytes) -> tuple[float, bool] | None:
+    """Of a message that is no valid batch: its time, if that can be read, and whether it holds nothing else."""
+    for kind in (Presence, _Stamped):
+        with suppress(Refused):
+            return max(decode(payload, kind).t), kind is Presence  # type: ignore[attr-defined]
+    return None
+
+
 class ImuReader:
     """One for each phone."""
 
@@ -117,11 +130,14 @@ class ImuReader:
         except Refused as refusal:
             if refusal.reason != "invalid":
                 raise
-        readings = _parse(decode(payload, _AppMessage))
+            message = decode(payload, _AppMessage)
+            if message.payload is None and message.type is None:
+                raise
+        readings = _parse(message)
         if not readings:
             if self._sensors:
                 return None  # such as a location, between the readings that matter
-            raise Refused("missing_sensor")
+            raise Refused("missing_sensor", "it holds no accelerometer or gyroscope")
         sent_t = max(each[-1][0] for each in readings.values())
         if any(sent_t < self._newest_t(name) - CLOCK_STEP_S for name in self._sensors):
             self._sensors, self._done_t, self._waiting_since_t = {}, -math.inf, math.inf
@@ -132,7 +148,7 @@ class ImuReader:
         rows = dict(self._rows())
         if not rows:
             if sent_t - self._waiting_since_t > PATIENCE_S:
-                raise Refused("missing_sensor")
+                raise Refused("missing_sensor", "the accelerometer, the gyroscope or gravity is not sent")
             return None
         self._waiting_since_t = self._done_t
         return _batch(rows)
@@ -160,7 +176,7 @@ class ImuReader:
         times = [t for t, _ in pace[bisect_left(pace, self._done_t, key=_time) :] if self._done_t < t <= until_t]
         self._done_t = max(self._done_t, until_t)
         if any(_too_slow(self._sensors[name]) for name in (needed[0], "gyro")):
-            raise Refused("too_slow")
+            raise Refused("too_slow", "the accelerometer and the gyroscope must each report every 70 ms")
         for t in times[-MAX_BATCH_SAMPLES:]:
             row = {name: values for name, kept in self._sensors.items() if (values := _nearest(kept, t))}
             if all(name in row for name in needed):
@@ -170,16 +186,21 @@ class ImuReader:
 def _parse(message: _AppMessage) -> dict[str, list[Reading]]:
     """By sensor, in order of time. Sensors that the pole has no use for are passed over."""
     if message.payload is not None:
-        found = [(SENSOR_LOGGER[e.name], e.time, e.values) for e in message.payload if e.name in SENSOR_LOGGER]
-    elif message.type is not None:
-        found = [(SENSOR_SPOT[message.type], message.timestamp, message.values)] if message.type in SENSOR_SPOT else []
+        sensors, entries = SENSOR_LOGGER, message.payload
     else:
-        raise Refused("invalid")
+        sensors, entries = SENSOR_SPOT, [_Entry(message.type or "", message.timestamp, message.values)]
     readings: dict[str, list[Reading]] = {}
-    for (name, shape), time_ns, raw in found:
-        if time_ns is None:
-            raise Refused("invalid")
-        readings.setdefault(name, []).append((time_ns / 1e9, _numbers(decode(bytes(raw), shape))))
+    for entry in entries:
+        if entry.name not in sensors:
+            continue
+        if entry.time is None:
+            raise Refused("invalid", f"{entry.name}: its time is missing")
+        name, shape = sensors[entry.name]
+        try:
+            values = _numbers(decode(bytes(entry.values), shape))
+        except Refused as refusal:
+            raise Refused(refusal.reason, f"{entry.name}: values: {refusal.detail}") from refusal
+        readings.setdefault(name, []).append((entry.time / 1e9, values))
     if any(len(each) > MAX_BATCH_SAMPLES for each in readings.values()):
         raise Refused("too_large")
     return {name: sorted(each) for name, each in readings.items()}
@@ -227,5 +248,5 @@ def _sign(rows: list[Row]) -> int:
                 (2 * (x * z - w * y) * gx + 2 * (y * z + w * x) * gy + (1 - 2 * (x * x + y * y)) * gz) / length
             )
     if abs(sum(cosines)) <= AGREEMENT * len(cosines):
-        raise Refused("unknown_signs")
+        raise Refused("unknown_signs", "orientation is not sent, or disagrees with gravity")
     return 1 if sum(cosines) > 0 else -1

@@ -1,25 +1,29 @@
-"""One phone: its allowance of messages, its clock and its IMU filter."""
+"""One phone: its allowance, its clocks, its sensors and what it was last told. All of it goes when the phone does."""
 
 from __future__ import annotations
 
 import math
 from itertools import repeat
 from operator import itemgetter
+from typing import NamedTuple
 
 from vitag_edge.limits import MAX_MESSAGES_PER_S, MAX_SAMPLES_PER_S
-from vitag_edge.phones.clock import SenderClock
-from vitag_edge.phones.formats import ImuReader
+from vitag_edge.phones.clock import RangeClock, SenderClock
+from vitag_edge.phones.formats import ImuReader, read_stamp
 from vitag_edge.phones.history import History
-from vitag_edge.phones.imu_filter import ImuFilter
-from vitag_edge.protocol import ImuBatch, Range, Refused
+from vitag_edge.phones.imu_filter import ImuFilter, Quaternion
+from vitag_edge.phones.sensor_checks import BAD_GYRO, REMEDIES, SensorChecks, turn_between
+from vitag_edge.protocol import Fault, ImuBatch, PhoneState, Range, Refused
 from vitag_engines.signature import SLOT_S
 
 LONGEST_STEP_S = 0.25  # a longer gap between samples is an outage, not a slow sensor
+SHORTEST_STEP_S = 1e-4
 OLDEST_RANGE_S = 3.0
 MATCHABLE_FOR_S = 6.5  # after its last sample: a match outlasts a Wi-Fi stall of 5 s
 WALKING_AT = 0.5
 WAIT_S = 2.0  # with no step, after which the next one is a first step
 BURST_S = 5.0  # of allowance that a phone may save up, for the backlog after a Wi-Fi stall
+AWAY_S = 1.0  # a phone that is unheard for this long may have lost its connection, and what was sent to it
 
 
 class Allowance:
@@ -36,42 +40,102 @@ class Allowance:
         self._left -= amount
 
 
+class Delivery(NamedTuple):
+    """What a phone was last sent about one announcement."""
+
+    stage: str
+    sent_s: float
+
+
 class Phone:
-    def __init__(self, phone_id: int, history: History, row: int, now_s: float) -> None:
-        self.id = phone_id  # a device that leaves and returns gets a new one, and so inherits nothing
-        self.row = row  # in the history
-        self.reader = ImuReader()
+    def __init__(self, history: History, now_s: float) -> None:
+        self.row: int | None = None  # in the history, while it holds a matching slot
+        self.id = -1  # new with each matching slot, so that a phone that returns inherits nothing
         self.clock = SenderClock()
-        self.messages = Allowance(MAX_MESSAGES_PER_S, now_s)
-        self.heard_s = now_s
-        self.sampled_s = self.ranged_s = self.walked_s = self.set_off_s = float("-inf")  # when each last happened
+        self.sensors = SensorChecks()
         self.slot: int | None = None  # that of the newest sample; those before it are in the history
-        self._history = history
-        self._samples = Allowance(MAX_SAMPLES_PER_S, now_s)
-        self._filter = ImuFilter()
+        self.range_m = math.nan  # the latest
+        self.refusal: Refused | None = None  # of its latest message
+
+        # When each last happened.
+        self.heard_s = self.returned_s = now_s
+        self.streamed_s = self.sampled_s = self.ranged_s = self.walked_s = self.set_off_s = -math.inf
+        self.admitted_s = self.released_s = self.placed_s = -math.inf
+
+        # What it was last told, and what `why` last said of it.
+        self.deliveries: dict[str, Delivery] = {}
+        self.state: PhoneState | None = None
+        self.state_s = -math.inf
+        self.standing = ""
+
+        self._history, self._reader, self._filter, self._range_clock = history, ImuReader(), ImuFilter(), RangeClock()
+        self._messages, self._samples = Allowance(MAX_MESSAGES_PER_S, now_s), Allowance(MAX_SAMPLES_PER_S, now_s)
+        self._gap_s = 0.0
+        self._quat: Quaternion | None = None
 
     @property
     def still_s(self) -> float:
         """For how long its samples have shown no step."""
         return self.sampled_s - self.walked_s
 
+    @property
+    def faults(self) -> list[Fault]:
+        return sorted(self.sensors.faults | {"range_clock"} if self._range_clock.separate else self.sensors.faults)
+
+    def is_due(self, sent_s: float, period_s: float, now_s: float) -> bool:
+        """Whether to say again what it was told at `sent_s`. MQTT never tells whether a phone got a message."""
+        return self.returned_s > sent_s or (now_s - sent_s >= period_s and self.heard_s > sent_s)
+
+    def read(self, payload: bytes, now_s: float) -> ImuBatch | None:
+        """Any message shows that the phone is there. The payload is decoded last, so that a flood costs little."""
+        gap_s = now_s - self.heard_s
+        if gap_s > max(AWAY_S, 2 * self._gap_s):  # some phones are always slow
+            self.returned_s = now_s
+        self.heard_s, self._gap_s = now_s, gap_s
+        self._messages.spend(1, now_s)
+        try:
+            return self._reader.read(payload)
+        except Refused as refusal:
+            if refusal.reason != "invalid" or not (stamp := read_stamp(payload)):
+                raise
+            sent_t, is_presence = stamp
+            if now_s - self.streamed_s > AWAY_S:  # an announcement's expiry needs its clock
+                self.clock.observe(sent_t, now_s)
+            if not is_presence:
+                raise
+            return None
+
     def take_imu(self, batch: ImuBatch, now_s: float) -> None:
         self._samples.spend(len(batch.t), now_s)
-        self.clock.observe(max(batch.t), now_s)
-        self.heard_s = now_s
-        offset_s, before_s, absent = self.clock.offset_s, self.sampled_s, repeat(None)
+        self.clock.observe(sent_t := max(batch.t), now_s)
+        self.streamed_s = now_s
+        sensors, offset_s, before_s, absent = self.sensors, self.clock.offset_s, self.sampled_s, repeat(None)
+        faults, usable = sensors.faults, sensors.usable
+        sensors.add_stamp(sent_t, now_s)
         columns = batch.t, batch.acc, batch.gyro, batch.mag or absent, batch.quat or absent, batch.gravity or absent
         for t, acc, gyro, mag, quat, gravity in sorted(zip(*columns, strict=False), key=itemgetter(0)):
             at_s = t + offset_s
             dt = at_s - self.sampled_s
             if dt <= 0:
                 continue  # repeated, or overtaken on the way
+            self.sampled_s = at_s
+            sensors.add(dt, acc, gyro, mag, quat, gravity)
+            if faults:
+                if not usable:
+                    continue
+                mag, gravity = None if "mag" in faults else mag, None if "gravity" in faults else gravity
+                quat = None if "quat" in faults else quat
+                if faults & BAD_GYRO:
+                    gyro = self._rate_of(quat, dt)
             if (slot := math.floor(at_s / SLOT_S)) != self.slot:
                 if self.slot is not None:
-                    self._history.motion.write(self.row, self.slot, self._filter.read())
+                    motion = self._filter.read()
+                    if self.row is not None:
+                        self._history.motion.write(self.row, self.slot, motion)
                 self.slot = slot
             self._filter.step(at_s, dt if dt < LONGEST_STEP_S else 0.02, acc, gyro, mag, quat, gravity)
-            self.sampled_s = at_s
+        if not usable:
+            raise Refused("bad_sensor", describe_faults(sorted(faults)))
         if self.sampled_s == before_s:
             raise Refused("stale")
         if self._filter.walking > WALKING_AT:
@@ -80,8 +144,24 @@ class Phone:
             self.walked_s = self.sampled_s
 
     def take_range(self, ftm: Range, now_s: float) -> None:
-        at_s = now_s if ftm.t is None else ftm.t + self.clock.offset_s
+        at_s = now_s if ftm.t is None else self._range_clock.pole_time_s(ftm.t, now_s, self.clock.offset_s)
         if abs(now_s - at_s) > OLDEST_RANGE_S:
             raise Refused("stale")
-        self._history.ranges.write(self.row, math.floor(min(at_s, now_s) / SLOT_S), (ftm.range_m,))
-        self.ranged_s = now_s
+        if self.row is not None:
+            self._history.ranges.write(self.row, math.floor(min(at_s, now_s) / SLOT_S), (ftm.range_m,))
+        self.ranged_s, self.range_m = now_s, ftm.range_m
+
+    def forget_motion(self) -> None:
+        self._filter, self.slot, self._quat = ImuFilter(), None, None
+        self.walked_s = self.set_off_s = -math.inf
+
+    def _rate_of(self, quat: Quaternion | None, dt: float) -> tuple[float, float, float]:
+        before, self._quat = self._quat, quat
+        if before is None or quat is None or not SHORTEST_STEP_S < dt < LONGEST_STEP_S:
+            return 0.0, 0.0, 0.0
+        x, y, z = turn_between(before, quat)
+        return x / dt, y / dt, z / dt
+
+
+def describe_faults(faults: list[Fault]) -> str:
+    return "; ".join(REMEDIES[fault] for fault in faults)

@@ -1,68 +1,103 @@
-"""Every phone in earshot."""
+"""Every phone in earshot, and which of them hold a matching slot."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Mapping
 from itertools import count
 
-from vitag_edge.limits import MAX_PHONES
+from vitag_edge.limits import MAX_CONNECTED_PHONES, MAX_PHONES
 from vitag_edge.phones.history import History
-from vitag_edge.phones.phone import Phone
-from vitag_edge.protocol import Range, Refused
+from vitag_edge.phones.phone import MATCHABLE_FOR_S, Phone
+from vitag_edge.phones.priority import exchanges
+from vitag_edge.protocol import ImuBatch, Range, Refused
 
 FORGOTTEN_AFTER_S = 15.0
 
 
 class Phones(Mapping[str, Phone]):
-    """By device. Only a valid IMU batch makes a phone known."""
+    """As a mapping, the phones that hold a matching slot, by device. `connected` owns them, and all the others."""
 
     def __init__(self) -> None:
         self.history = History(MAX_PHONES)
-        self._known: dict[str, Phone] = {}
-        self._joining: dict[str, Phone] = {}  # an app's first messages may not make a whole sample
+        self.connected: dict[str, Phone] = {}
+        self.waiting = 0  # for a matching slot, at the last tick
+        self.ranged_s = self.refused_s = -math.inf  # when any phone last had a range, and one was last turned away
+        self._holders: dict[str, Phone] = {}
         self._free_rows = list(reversed(range(MAX_PHONES)))
         self._ids = count()
 
     def __getitem__(self, device: str) -> Phone:
-        return self._known[device]
+        return self._holders[device]
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._known)
+        return iter(self._holders)
 
     def __len__(self) -> int:
-        return len(self._known)
+        return len(self._holders)
 
     def hear_imu(self, device: str, payload: bytes, now_s: float) -> None:
-        """The payload is decoded last, so that a flood costs little."""
-        phone = self._known.get(device) or self._joining.get(device)
-        if new := phone is None:
-            if not self._free_rows:
+        if (phone := self.connected.get(device)) is None:
+            if len(self.connected) >= MAX_CONNECTED_PHONES:
+                self.refused_s = now_s
                 raise Refused("too_many_phones")
-            phone = Phone(next(self._ids), self.history, self._free_rows[-1], now_s)
-        assert phone
-        phone.messages.spend(1, now_s)
-        if batch := phone.reader.read(payload):
-            phone.take_imu(batch, now_s)
-            self._known[device] = self._joining.pop(device, phone)
-        elif new:
-            self._joining[device] = phone
-        if new:
-            self._free_rows.pop()
+            phone = self.connected[device] = Phone(self.history, now_s)
+        try:
+            if batch := phone.read(payload, now_s):
+                self._take(device, phone, batch, now_s)
+        except Refused as refusal:
+            phone.refusal = Refused(refusal.reason, refusal.detail)  # without the traceback, which holds the payload
+            raise
+        phone.refusal = None
 
     def hear_range(self, device: str, ftm: Range, now_s: float) -> None:
-        if device not in self._known:
+        phone = self.connected.get(device)
+        if phone is None or not math.isfinite(phone.streamed_s):
             raise Refused("unknown_phone")
-        self._known[device].take_range(ftm, now_s)
+        phone.take_range(ftm, now_s)
+        self.ranged_s = now_s
 
-    def expire(self, now_s: float) -> list[str]:
-        """Forget the phones that have gone quiet, and name them."""
-        everyone = self._known | self._joining
-        silent = [device for device, phone in everyone.items() if now_s - phone.heard_s > FORGOTTEN_AFTER_S]
+    def tick(self, now_s: float) -> list[str]:
+        """Share out the matching slots. Forget the phones that have gone quiet, and name them."""
+        silent = [device for device, phone in self.connected.items() if now_s - phone.heard_s > FORGOTTEN_AFTER_S]
         for device in silent:
             self.forget(device)
+        for device in [device for device, phone in self.items() if now_s - phone.streamed_s > FORGOTTEN_AFTER_S]:
+            self._release(device, now_s)
+        waiting = {
+            device: phone
+            for device, phone in (() if self._free_rows else self.connected.items())
+            if phone.row is None and phone.slot is not None and now_s - phone.sampled_s < MATCHABLE_FOR_S
+        }
+        self.waiting = len(waiting)
+        for giver, taker in exchanges(self._holders, waiting, now_s) if waiting else ():
+            self._release(giver, now_s)
+            self._admit(taker, now_s)
         return silent
 
     def forget(self, device: str) -> None:
-        if phone := self._known.pop(device, None) or self._joining.pop(device, None):
+        self._release(device, 0.0)
+        self.connected.pop(device, None)
+
+    def _take(self, device: str, phone: Phone, batch: ImuBatch, now_s: float) -> None:
+        sensors = phone.sensors
+        verdict = sensors.faults, sensors.usable
+        if phone.row is None and self._free_rows and sensors.usable:
+            self._admit(device, now_s)
+        try:
+            phone.take_imu(batch, now_s)
+        finally:
+            if verdict != (sensors.faults, sensors.usable):  # what was made of its sensors so far is not to be trusted
+                phone.forget_motion()
+            if phone.slot is None:
+                self._release(device, now_s)
+
+    def _admit(self, device: str, now_s: float) -> None:
+        phone = self._holders[device] = self.connected[device]
+        phone.row, phone.id, phone.admitted_s = self._free_rows.pop(), next(self._ids), now_s
+
+    def _release(self, device: str, now_s: float) -> None:
+        if (phone := self._holders.pop(device, None)) and phone.row is not None:
             self.history.clear(phone.row)
             self._free_rows.append(phone.row)
+            phone.row, phone.released_s = None, now_s

@@ -8,7 +8,6 @@ from __future__ import annotations
 import fcntl
 import math
 import os
-import re
 import shutil
 import threading
 import time
@@ -25,7 +24,8 @@ from vitag_edge.daemon.metrics import Metrics
 from vitag_edge.mqtt.waiting import wait_until
 from vitag_edge.protocol import parse_topic
 from vitag_edge.storage.files import private, replacing
-from vitag_edge.storage.recording import Recorded, RecordingWriter, read_recording
+from vitag_edge.storage.folders import RecordingFolders, list_recordings
+from vitag_edge.storage.recording import Recorded, RecordingWriter, read_as_written
 from vitag_engines.errors import UserError
 
 FILE_S = 600.0
@@ -37,11 +37,10 @@ KEEP_FREE_BYTES = 100_000_000  # for the journal and the broker
 PRUNE_EVERY_S = 60.0
 RETRY_AFTER_S = 5.0
 CLOSE_REQUEST = "close-request"
-NAME = re.compile(r"(\d{8,})-\d{8}T\d{6}Z\.mcap(?:\.draft)?")  # a serial number first, as the wall clock may jump
 
 
 class Plan(NamedTuple):
-    folder: Path
+    folders: RecordingFolders
     site: Recorded | None  # the first message of each file, or None to record nothing
     max_bytes: float
     max_age_s: float
@@ -50,7 +49,11 @@ class Plan(NamedTuple):
     def of(cls, config: Config, site: Recorded | None) -> Plan:
         caps = config.recording
         site = site if caps.enabled else None
-        return cls(config.recordings_dir, site, caps.max_megabytes * 1e6, caps.max_age_days * 86400)
+        return cls(RecordingFolders.of(config), site, caps.max_megabytes * 1e6, caps.max_age_days * 86400)
+
+    @property
+    def folder(self) -> Path:
+        return self.folders.current
 
     @property
     def file_bytes(self) -> float:
@@ -82,6 +85,7 @@ class Recorder(threading.Thread):
     def __init__(self, config: Config, metrics: Metrics) -> None:
         super().__init__(name="recorder", daemon=True)
         self.problem: str | None = None
+        self.ageing_problem: str | None = None  # with a folder that was used before
         self._metrics = metrics
         self._plan = self._newest_plan = Plan.of(config, None)
         self._backlog: deque[Recorded | Plan] = deque()
@@ -118,8 +122,8 @@ class Recorder(threading.Thread):
             try:
                 self._drain()
                 self._tidy(last_round)
-            except OSError as error:
-                self.problem = f"stopped: {self._plan.folder}: {error.strerror}. Free some space, or check the disk"
+            except (OSError, UserError) as error:
+                self.problem = f"stopped: {_explain(error, self._plan.folder)}"
                 self._retry_at_s = self._prune_at_s = time.monotonic() + RETRY_AFTER_S
                 with suppress(OSError):
                     self._close()
@@ -153,6 +157,7 @@ class Recorder(threading.Thread):
     def _begin(self, site: Recorded, now_s: float) -> _OpenFile:
         folder = self._plan.folder
         folder.mkdir(mode=0o750, parents=True, exist_ok=True)
+        self._plan.folders.note_current()
         serial = max((int(path.name.partition("-")[0]) for path in list_recordings(folder)), default=0) + 1
         self._prune(room_bytes=self._plan.file_bytes)
         if shutil.disk_usage(folder).free < KEEP_FREE_BYTES + self._plan.file_bytes:
@@ -180,29 +185,53 @@ class Recorder(threading.Thread):
             closing.close()
 
     def _prune(self, room_bytes: float) -> None:
+        """The caps hold for all folders together, and the current one's files are the newest."""
+        folders, problems = self._plan.folders, []
+        if list_recordings(folders.current):
+            folders.note_current()
         total_bytes = kept_bytes = 0
-        for path in reversed(list_recordings(self._plan.folder)):
-            with suppress(FileNotFoundError):  # an operator may be moving files
-                stat = path.stat()
-                total_bytes += stat.st_size
-                too_old = time.time() - stat.st_mtime > self._plan.max_age_s
-                is_open = self._open is not None and self._open.file.name == str(path)
-                if (too_old or total_bytes + room_bytes > self._plan.max_bytes) and not is_open:
-                    path.unlink()
-                else:
-                    kept_bytes += stat.st_size
+        for folder in reversed(folders.all()):
+            try:
+                for path in reversed(list_recordings(folder)):
+                    with suppress(FileNotFoundError):  # an operator may be moving files
+                        stat = path.stat()
+                        total_bytes += stat.st_size
+                        too_old = time.time() - stat.st_mtime > self._plan.max_age_s
+                        is_open = self._open is not None and self._open.file.name == str(path)
+                        if (too_old or total_bytes + room_bytes > self._plan.max_bytes) and not is_open:
+                            path.unlink()
+                        else:
+                            kept_bytes += stat.st_size
+            except OSError as error:
+                if folder == folders.current:
+                    raise
+                problems.append(f"cannot delete old recordings in {folder}: {error.strerror}. Delete them by hand")
+        self.ageing_problem = "; ".join(problems) or None
         self._metrics.recording_bytes.set(kept_bytes)
+        if not problems:
+            folders.drop_emptied()
+
+
+def _explain(error: OSError | UserError, folder: Path) -> str:
+    if isinstance(error, UserError):
+        return str(error)
+    return f"{folder}: {error.strerror}. Free some space, or check the disk"
 
 
 def _size(message: Recorded) -> int:
     return len(message.payload) + MESSAGE_OVERHEAD_BYTES
 
 
-def list_recordings(folder: Path) -> list[Path]:
-    """Oldest first. Files that the daemon did not name are not its to delete."""
-    if not folder.is_dir():
-        return []
-    return sorted(path for path in folder.iterdir() if NAME.fullmatch(path.name))
+def erase_everywhere(config: Config, device: str) -> int:
+    """`erase_device` in each folder that the pole has recorded to."""
+    folders = RecordingFolders.of(config)
+    erased = sum(erase_device(folder, device) for folder in folders.all())
+    if unmounted := folders.unmounted():
+        raise UserError(
+            f"{unmounted[0]}: its disk is not mounted, so the recordings there are NOT erased. Mount it and revoke "
+            f"again; or, if that disk is wiped, take the folder out of {folders.path}."
+        )
+    return erased
 
 
 def erase_device(recordings_dir: Path, device: str, *, timeout_s: float = 10.0) -> int:
@@ -251,7 +280,7 @@ def _rewrite(path: Path, old: os.stat_result, device: str) -> None:
     try:
         with replacing(path) as file:
             writer = RecordingWriter(file)
-            for message in read_recording(path):
+            for message in read_as_written(path):
                 if parse_topic(message.topic).device != device:
                     writer.write(message)
             writer.finish()

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import fcntl
 import logging
 from collections.abc import Iterator
+from itertools import pairwise
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -45,7 +47,20 @@ class RecordingWriter:
 
 
 def read_recording(path: Path) -> Iterator[Recorded]:
-    """The messages in the order written. A file that was cut short yields those before the cut, with a warning."""
+    """The messages in order of time. A file that ends early yields those that it has, with a warning."""
+    is_pipe = not path.is_file()  # which can be read only once
+    if not is_pipe and all(a.arrived_s <= b.arrived_s for a, b in pairwise(read_as_written(path))):
+        yield from read_as_written(path, warn=True)
+        return
+    # MCAP allows any order, and other tools write topic by topic. Only such a file is held in memory whole.
+    messages = sorted(read_as_written(path, warn=True), key=lambda message: message.arrived_s)
+    first_site = next((index for index, message in enumerate(messages) if message.topic.endswith("/site")), 0)
+    start_s = messages[0].arrived_s
+    yield messages.pop(first_site)._replace(arrived_s=start_s)
+    yield from messages
+
+
+def read_as_written(path: Path, *, warn: bool = False) -> Iterator[Recorded]:
     topics: dict[int, str] = {}
     count = 0
     with path.open("rb") as file:
@@ -61,10 +76,24 @@ def read_recording(path: Path) -> Iterator[Recorded]:
         except UserError:
             raise
         except Exception as error:  # mcap lets through whatever its decompressors and `struct` raise
+            is_open = _is_being_written(file)
+            if is_open and not count:
+                raise UserError(f"{path}: still being written, and nothing has reached it yet. Try later.") from error
             if not count:
                 cause = "not an MCAP file" if isinstance(error, InvalidMagic) else "empty or damaged"
                 raise UserError(f"{path}: {cause}. Give a recording by `vitag run` or `vitag simulate`.") from error
-            log.warning("%s: cut short or damaged after %d messages; using those", path, count)
+            if warn:
+                cause = "still being written" if is_open else "cut short or damaged"
+                log.warning("%s: %s after %d messages; using those", path, cause, count)
+
+
+def _is_being_written(file: BinaryIO) -> bool:
+    """The daemon holds a lock on the file that it writes."""
+    try:
+        fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False
 
 
 def _check_version(path: Path, version: str | None) -> None:

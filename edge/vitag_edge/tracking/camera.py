@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from vitag_edge.limits import MAX_PEOPLE
 from vitag_edge.protocol import Detection, Refused
 from vitag_edge.site import Lens, Site
 from vitag_engines.signature import Floats, Mask
@@ -68,6 +69,8 @@ def overlaps(behind: Floats, behind_half_width: Floats, front: Floats, front_hal
 def measure(people: list[Detection], pose: CameraPose) -> Measurements:
     lens, height_m, sin, cos = pose
     people = [person for person in people if person.track >= 0 and min(person.box[2:]) > 1]
+    if len(people) > MAX_PEOPLE:
+        people = sorted(people, key=lambda person: (_rough_depth_m(person, lens), person.box))[:MAX_PEOPLE]
     # Sorting by place makes all that follows independent of the order of the list.
     people.sort(key=lambda person: person.box)
     rows = np.array([(*person.box, person.depth_m or math.nan) for person in people]).reshape(-1, 5)
@@ -107,6 +110,12 @@ def measure(people: list[Detection], pose: CameraPose) -> Measurements:
         position=np.array([bearing * rough_m, ahead * rough_m]).T,
         tilt_rad=np.where(adult & ~vague, feet_m / depth_m, np.nan),
     )
+
+
+def _rough_depth_m(person: Detection, lens: Lens) -> float:
+    if person.depth_m is not None and DEPTH_RANGE_M[0] < person.depth_m < DEPTH_RANGE_M[1]:
+        return person.depth_m
+    return USUAL_STATURE_M * lens.fy / person.box[3]
 
 
 def _sway(cut: Mask, occlusion: Floats, overhead: Mask) -> Floats:

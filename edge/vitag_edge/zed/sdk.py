@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 from vitag_edge.config import Camera
-from vitag_edge.limits import MAX_PEOPLE
 from vitag_edge.protocol import Detection
 from vitag_edge.site import Lens
 from vitag_edge.zed.timing import FRAME_PERIOD_S
@@ -92,7 +91,7 @@ class Zed:
         # Positionally: the second parameter's name differs between versions.
         _check(self._camera.retrieve_objects(self._objects, self._detecting), "detect people")
         found = sorted(self._objects.object_list, key=lambda person: -person.confidence)
-        return [detection for person in found if (detection := _detection(person, first_track))][:MAX_PEOPLE]
+        return [detection for person in found if (detection := _detection(person, first_track))]
 
     def lens(self) -> Lens:
         configuration = self._camera.get_camera_information().camera_configuration

@@ -54,7 +54,7 @@ def test_ids_are_the_poles():
     ],
 )
 def test_a_good_report_becomes_a_range(changes, expected):
-    assert parse_report(report(**changes), [AP]) == expected
+    assert parse_report(report(**changes), [AP]) == (AP, expected)
 
 
 @pytest.mark.parametrize(
@@ -90,13 +90,14 @@ anything = st.recursive(st.none() | st.booleans() | st.integers() | st.floats() 
 )
 def test_any_report_is_dropped_or_valid(payload):
     with suppress(Dropped):
-        assert_the_pole_accepts(parse_report(payload, [AP]))
+        assert_the_pole_accepts(parse_report(payload, [AP])[1])
 
 
 @seeded
 @given(st.integers(-100_000, 1_000_000), st.integers(1, 100_000), st.integers(0, 10**12))
 def test_units_are_converted_without_loss(distance_mm, std_mm, timestamp_ms):
-    result = parse_report(report(distance_mm=distance_mm, distance_std_dev_mm=std_mm, timestamp_ms=timestamp_ms), [AP])
+    payload = report(distance_mm=distance_mm, distance_std_dev_mm=std_mm, timestamp_ms=timestamp_ms)
+    _, result = parse_report(payload, [AP])
     assert [round(1000 * result[key]) for key in ("range_m", "std_m", "t")] == [distance_mm, std_mm, timestamp_ms]
 
 

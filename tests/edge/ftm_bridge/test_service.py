@@ -79,6 +79,14 @@ def test_only_fresh_good_reports_for_this_ap_are_relayed(broker, ear, start_brid
     assert all(each.retain and b"phone" not in each.payload for each in ear.seen("bridge"))
 
 
+def test_two_radios_ranges_from_one_request_are_both_relayed(broker, ear, start_bridge):
+    start_bridge(broker.port, "--bssid", second := "02:aa:00:00:00:02")
+    health(ear, "online")
+    for payload in (report(), *[report(bssid=second, distance_mm=7000)] * 2, report(6000, distance_mm=1)):
+        ear.send("rtt/phone-1", payload)
+    eventually(lambda: [each.json["range_m"] for each in ear.seen("ftm/")] == [6.25, 7, 0.001])
+
+
 def test_a_wrong_bssid_shows_in_its_health_and_a_killed_bridge_reads_offline(broker, ear, start_bridge):
     bridge = start_bridge(broker.port, program=[*VITAG, "ftm-bridge"])
     health(ear, "online")

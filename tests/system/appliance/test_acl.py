@@ -19,6 +19,8 @@ TABLE = {
     "ftm/other":       ("bridge",             "pole"),
     "alert/own":       ("pole",               "pole phone"),
     "alert/other":     ("pole",               "pole"),
+    "state/own":       ("pole",               "pole phone"),
+    "state/other":     ("pole",               "pole"),
     "tracks":          ("tracker",            "pole"),
     "bridge":          ("bridge",             "pole operator"),
     "status":          ("pole",               "pole operator"),
@@ -33,6 +35,8 @@ TABLE = {
     "answer/tracks":   ("pole",               "pole operator"),
     "answer/why":      ("pole",               "pole operator"),
     "answer/announce": ("pole",               "pole operator"),
+    "ask/announcements":    ("pole operator", "pole"),
+    "answer/announcements": ("pole",          "pole operator"),
     "link":            ("",                   ""),
     "imu/own/deeper":  ("",                   ""),
 }  # fmt: skip
@@ -69,7 +73,7 @@ def test_the_table(install, authority, tmp_path, cleanup, door):
         found[row] = writers, {name for name, peer in peers.items() if topic in peer.topics()}
 
     assert found == {row: (set(writers.split()), set(readers.split())) for row, (writers, readers) in TABLE.items()}
-    assert phone.topics() == [pole.topic(f"alert/{device}"), pole.topic("heartbeat")]
+    assert phone.topics() == [pole.topic(f"alert/{device}"), pole.topic(f"state/{device}"), pole.topic("heartbeat")]
     assert not any(peer.send(f"vitag/v1/another-pole/imu/{device}") for peer in peers.values())
 
 

@@ -26,6 +26,15 @@ def test_the_shipped_config_is_valid_and_a_misspelt_key_is_named(tmp_path):
     assert "site.mount.hieght_m: unknown key. Did you mean height_m?" in result.stderr
 
 
+def test_credentials_that_would_stop_the_daemon_are_named_unless_they_are_yet_to_be_made(tmp_path):
+    (tmp_path / "logins").mkdir()
+    for username, code in (("@pole", 0), ("north", 1)):
+        (tmp_path / "c.toml").write_text((FIRMWARE / "config.toml").read_text().replace("@pole", username))
+        result = vitag("config", "check", tmp_path / "c.toml")
+        assert result.returncode == code
+    assert "mqtt.password_file: No such file" in result.stderr
+
+
 # A level camera 3 m up sees a chest 2 m below it from 2 * 640 / 360 = 3.6 m on, and as far to each side as ahead.
 # Pitched down by 45 degrees, it sees from 2 / tan(45 + 29.4) = 0.6 m to 2 / tan(45 - 29.4) = 7.2 m.
 @pytest.mark.parametrize(

@@ -76,6 +76,8 @@ def test_bridged_poles_appear_in_the_listing_and_answer_from_afar(central, run_p
     assert result.returncode == 1
     answer = vitag("announce", "everywhere", "Leave now", "--pole", "blind", *central.options)
     assert answer.returncode == 0, answer.stderr
+    listed = vitag("announce", "--list", "--all", *central.options)
+    assert "Leave now" in listed.stdout and listed.stderr.count("did not answer") == 2
 
 
 def test_poles_report_again_after_the_central_broker_lost_everything(central, install):
@@ -101,7 +103,7 @@ def test_only_what_operators_need_leaves_the_pole(central, install, matches):
         with pole.service("pole") as daemon, pole.service("tracker") as tracker, pole.service("bridge") as bridge:
             assert tracker.send(pole.topic("tracks"))
             assert bridge.send(pole.topic("ftm/p"))
-            private = ("view", "answer/tracks", "imu/p", "rtt/p", "leave/p", "alert/p")
+            private = ("view", "answer/tracks", "imu/p", "rtt/p", "leave/p", "alert/p", "state/p")
             for kind in (*private, "matches", "site", "answer/why", "status"):
                 assert daemon.send(pole.topic(kind))
             operator.wait_for(lambda: pole.topic("status") in operator.topics())

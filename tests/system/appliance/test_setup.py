@@ -111,3 +111,23 @@ def test_an_authority_is_never_overwritten(tmp_path):
     assert (tmp_path / "ca/phones-ca.key").read_bytes() == key
     vitag("authority", "issue", tmp_path / "ca", "north", "--host", "north.example", "--out", tmp_path / "north")
     assert {path.name for path in tmp_path.glob("north/*")} == {"pole.crt", "pole.key", "poles-ca.crt", "phones-ca.crt"}
+
+
+@pytest.mark.parametrize("content", [b"5f1c09be \n", b"\xef\xbb\xbf5f1c09be\r\n", b"\n\t5f1c09be\n\n"])
+def test_a_password_as_an_editor_saves_it_is_the_same_to_the_broker_and_the_pole(install, content):
+    pole = install()
+    (pole.folder / "logins/pole.password").write_bytes(content)
+    set_up(pole.installation, TEMPLATES)
+    pole.broker.restart()
+    assert vitag("enroll", "--json", "--config", pole.config_path).returncode == 0
+    with pole.client("local", ("@pole", "5f1c09be")):
+        pass
+
+
+def test_a_wrong_password_of_the_poles_own_does_not_cost_it_the_broker(install):
+    pole = install()
+    (pole.folder / "logins/pole.password").write_text("changed\n")
+    result = vitag("enroll", "--json", "--config", pole.config_path)
+    assert result.returncode == 1 and "cannot log in" in result.stderr
+    with pole.service("operator"):
+        pass

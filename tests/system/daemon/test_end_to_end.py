@@ -2,13 +2,16 @@
 
 import json
 import subprocess
+import time
 
 import msgspec
 
 from support.broker import POLE, Spy, eventually
 from support.daemon import VITAG, vitag
+from support.handsets import last_samples
 from support.street import SEED, site
 from vitag_edge.storage.recording import read_recording
+from vitag_engines.bundle import load_model
 from vitag_engines.stages import STAGES
 from vitag_tools.lab.simulator.scenes import draw_pole, simulate
 
@@ -89,3 +92,23 @@ def test_a_pole_that_cannot_start_says_why_in_one_line(broker, start_pole, tmp_p
         assert pole.wait() == 1
         assert len(pole.lines) == 1 and words in pole.log
         assert not pole.notified("READY")
+    with Spy(broker.port) as operator:
+        first.stop()
+        assert start_pole(broker.port, wait=False, **tables).wait() == 1
+        eventually(lambda: operator.status["state"] == "offline" and words in str(operator.status["reasons"]))
+
+
+def test_the_status_names_the_model_and_a_refused_field_and_counters_start_at_zero(broker, spy, start_pole):
+    pole = start_pole(broker.port)
+    assert pole.status["model"] == f"shipped {load_model().sha256[:8]}"
+    before = pole.samples()
+    assert before["vitag_alerts_decided_total", "first"] == before["vitag_alerts_decided_total", "announcement"] == 0
+    spy.send("tracks", {"t": 1, "people": [{"track": "seven", "box": [1, 1, 9, 9]}]})
+    eventually(lambda: "people[].track" in pole.reason("camera") and "people[0].track" in pole.log)
+
+    def stream_in_g():
+        spy.send("imu/a", last_samples(time.monotonic()) | {"acc": [[0, 0, 1]] * 10})
+        return pole.metric("vitag_sensor_faults", "acc_unit") == 1 and pole.dropped("bad_sensor")
+
+    eventually(stream_in_g)
+    assert {key for key in pole.samples() if key[0].endswith("_total")} <= set(before)

@@ -10,17 +10,23 @@ from support.broker import PREFIX, eventually
 from vitag_edge.config import Config, Recording
 from vitag_edge.daemon.metrics import Metrics
 from vitag_edge.site import Mount, Site
-from vitag_edge.storage.recorder import Recorder, erase_device, list_recordings
+from vitag_edge.storage.folders import list_recordings
+from vitag_edge.storage.recorder import Recorder, erase_device, erase_everywhere
 from vitag_edge.storage.recording import Recorded, read_recording
+from vitag_engines.errors import UserError
 
 SITE = Recorded(0.0, PREFIX + "site", b"{}")
 
 
 @pytest.fixture
-def start(tmp_path, cleanup):
-    def start(enabled=True, **caps):
-        config = Config("pole-1", Site(Mount(3.0)), recording=Recording(enabled, str(tmp_path), **caps))
+def start(tmp_path, tmp_path_factory, cleanup):
+    state_dir = str(tmp_path_factory.mktemp("state"))
+
+    def start(enabled=True, folder=tmp_path, **caps):
+        recording = Recording(enabled, str(folder), **caps)
+        config = Config("pole-1", Site(Mount(3.0)), state_dir=state_dir, recording=recording)
         recorder = Recorder(config, Metrics())
+        recorder.config = config
         recorder.configure(config, SITE)
         recorder.start()
         cleanup.callback(finish, recorder)
@@ -113,3 +119,46 @@ def test_erasing_reaches_files_that_a_power_cut_left(start, tmp_path):
 
     assert erase_device(tmp_path, "a") == 2
     assert [set(each) for each in topics(tmp_path)] == [{"site", "imu/b"}]
+
+
+def test_folders_that_were_used_before_are_erased_and_aged_too(start, tmp_path):
+    folders = [tmp_path / name for name in ("first", "second", "third")]
+    for folder in folders:
+        recorder = start(folder=folder)
+        record(recorder, "imu/a")
+        finish(recorder)
+    assert erase_everywhere(recorder.config, "a") == 3
+    assert [topics(folder) for folder in folders] == [[["site"]]] * 3
+
+    os.utime(list_recordings(folders[0])[0], (time.time() - 8 * 86400,) * 2)
+    shutil.rmtree(folders[1])
+    finish(start(enabled=False, folder=folders[2]))
+    assert [len(list_recordings(folder)) for folder in folders] == [0, 0, 1]
+    assert erase_everywhere(recorder.config, "a") == 0
+
+
+def test_recordings_on_a_disk_that_is_taken_out_are_not_reported_erased(start, tmp_path, monkeypatch):
+    disk, is_mount = tmp_path / "usb", os.path.ismount
+    monkeypatch.setattr(os.path, "ismount", lambda path: is_mount(path) or (str(path) == str(disk) and disk.exists()))
+    recorder = start(folder=disk / "vitag")
+    record(recorder, "imu/a")
+    finish(recorder)
+    disk.rename(tmp_path / "pocket")
+    finish(recorder := start(folder=tmp_path / "internal"))
+    with pytest.raises(UserError, match="usb/vitag: its disk is not mounted"):
+        erase_everywhere(recorder.config, "a")
+    (tmp_path / "pocket").rename(disk)
+    assert erase_everywhere(recorder.config, "a") == 1
+
+
+def test_the_file_that_is_being_written_is_not_called_damaged(start, tmp_path, caplog):
+    recorder = start()
+    record(recorder, "tracks")
+    [path] = eventually(lambda: [each for each in list_recordings(tmp_path) if each.stat().st_size])
+    with pytest.raises(UserError, match="still being written"):
+        next(read_recording(path))
+    for _ in range(400):
+        record(recorder, "tracks", random.randbytes(1000))
+    eventually(lambda: path.stat().st_size > 250_000)
+    assert len(list(read_recording(path))) > 200
+    assert "still being written" in caplog.text and "damaged" not in caplog.text

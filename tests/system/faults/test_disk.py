@@ -10,7 +10,7 @@ import pytest
 
 from support.broker import eventually
 from vitag_edge.storage.files import replacing
-from vitag_edge.storage.recorder import list_recordings
+from vitag_edge.storage.folders import list_recordings
 from vitag_edge.storage.recording import Recorded, RecordingWriter, read_recording
 
 NO_ROOM, ANY_ROOM = (0, resource.RLIM_INFINITY), (resource.RLIM_INFINITY, resource.RLIM_INFINITY)

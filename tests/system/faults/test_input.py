@@ -13,7 +13,8 @@ from paho.mqtt.properties import Properties
 
 from support.broker import PREFIX, Spy, eventually
 from vitag_edge.limits import MAX_PHONES
-from vitag_edge.storage.recorder import erase_device, list_recordings
+from vitag_edge.storage.folders import list_recordings
+from vitag_edge.storage.recorder import erase_device
 from vitag_edge.storage.recording import read_recording
 
 
@@ -49,7 +50,7 @@ def test_a_flood_is_refused_and_the_other_phones_are_still_served(broker, spy, s
     series, (memory, *_), lines, began_s = len(pole.samples()), pole.resources(), len(pole.lines), time.monotonic()
 
     flood(broker.port, seconds)
-    eventually(lambda: pole.dropped("too_many_phones") > MAX_PHONES and pole.dropped("too_fast"))
+    eventually(lambda: pole.metric("vitag_phones_waiting") > MAX_PHONES and pole.dropped("too_fast"))
     during = spy.seen("matches", began_s)
     assert street.precision(during) > 0.9
     pole.raise_alerts("after")
@@ -83,7 +84,9 @@ def test_rubbish_is_counted_and_the_next_good_message_works(broker, spy, start_p
     pole, rng = start_pole(broker.port), random.Random(0)
 
     def dropped():
-        return {key[1]: value for key, value in pole.samples().items() if key[0] == "vitag_messages_dropped_total"}
+        return {
+            key[1]: value for key, value in pole.samples().items() if key[0] == "vitag_messages_dropped_total" and value
+        }
 
     spy.send("imu/marker-bad", bytes(8 * 2**20), qos=1)  # the broker discards this one, as the pole asks it to
     spy.send("imu/marker-bad", bytes(2**20), qos=1)

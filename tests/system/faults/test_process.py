@@ -12,7 +12,7 @@ from support.broker import eventually
 from support.street import rule
 from vitag_edge.daemon.logs import LINES_PER_MINUTE
 from vitag_edge.daemon.monitoring import MAX_CLIENTS
-from vitag_edge.storage.recorder import list_recordings
+from vitag_edge.storage.folders import list_recordings
 from vitag_edge.storage.recording import read_recording
 
 FAKETIME = next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"), None)

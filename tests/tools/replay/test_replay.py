@@ -43,6 +43,12 @@ def test_replay_answers_every_frame_and_always_alike(recording, tmp_path):
     assert len(set(ids)) == len(ids) > 0
 
 
+def test_a_recording_that_was_written_topic_by_topic_replays_the_same(recording, tmp_path):
+    scene = load_labelled(recording)
+    by_topic = Labelled(sorted(scene.messages, key=lambda message: message.topic), scene.truth).save(tmp_path, "sorted")
+    assert replayed(by_topic, tmp_path) == replayed(recording, tmp_path)
+
+
 def test_a_config_overrides_the_recordings_site(recording, tmp_path):
     config = config_file(recording, tmp_path, [{"name": "Café", "polygon": [[-20, 0], [20, 0], [20, 20], [-20, 20]]}])
     lines, _ = replayed(recording, tmp_path, "--config", config)
@@ -74,7 +80,10 @@ def test_a_bad_recording_gets_one_line_and_overwrites_nothing(recording, tmp_pat
 
 def test_a_damaged_model_gets_one_line(recording, tmp_path):
     shutil.copytree(SHIPPED, tmp_path / "model")
-    (tmp_path / "model/translator.onnx").write_bytes(b"damaged")
+    (tmp_path / "model/track_score.onnx").write_bytes(b"damaged")
     config = config_file(recording, tmp_path, engine={"model": "model"})
     line = refusal("replay", recording, "--out", tmp_path / "out.jsonl", "--config", config)
-    assert "translator.onnx: sha256" in line and "vitag train" in line
+    assert "track_score.onnx: sha256" in line and "vitag train" in line
+    assert "engine.model: " in (line := refusal("config", "check", config)) and "track_score.onnx: sha256" in line
+    shutil.rmtree(tmp_path / "model")
+    assert "model.json: No such file" in refusal("config", "check", config)

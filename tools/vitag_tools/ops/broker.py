@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import os
 import signal
-from contextlib import suppress
+import socket
 from pathlib import Path
 from string import Template
 
 import msgspec
 
 from vitag_edge.limits import MAX_PAYLOAD_BYTES
+from vitag_edge.mqtt.client import read_password
 from vitag_engines.errors import UserError
 from vitag_tools.ops import access
 from vitag_tools.ops.authority import AUTHORITIES
@@ -47,6 +48,8 @@ def set_up(pole: Installation, templates: Path, *, certificates: Path | None = N
         _keep_logins(pole)
         _write_rules(pole, templates)
         _write_bridge_options(pole)
+        address = _listening_address(pole)[1]
+        save(pole.folder / "page.env", f"OPTIONS={f'--address {address}' if address else ''}\n", 0o644)
 
 
 def save_settings(pole: Installation) -> None:
@@ -69,8 +72,12 @@ def reload_broker(pole: Installation) -> bool:
     access.CertificateAcl.read(pole.broker / "certificates.acl")
     (pole.broker / "logins.acl").stat()
     # A broker that has only just started may listen before it handles SIGHUP, which would end it. Let it answer first.
-    with suppress(UserError), Connection(pole.config.mqtt):
-        pass
+    # And if this login fails already, its failing afterwards would be no fault of the broker's.
+    try:
+        with Connection(pole.config.mqtt):
+            pass
+    except UserError as error:
+        raise UserError(f"the broker was not reloaded, as the pole cannot log in: {error} Run install.sh.") from error
     os.kill(pid, signal.SIGHUP)
     try:
         with Connection(pole.config.mqtt) as connection:
@@ -137,19 +144,32 @@ def _keep_logins(pole: Installation) -> None:
     hashes = access.read_passwords(path) if path.exists() else {}
     for name, username in SERVICE_LOGINS.items():
         file = pole.logins / f"{name}.password"
-        if not file.exists() or not file.read_text().strip():
+        if not file.exists() or not file.read_bytes().strip():
             save(file, access.new_password() + "\n", 0o640 if name == "pole" else 0o600)
-        hashes[username] = access.hash_password(file.read_text().strip())
+        hashes[username] = access.hash_password(read_password(file))
     access.write_passwords(path, hashes)
+
+
+def _listening_address(pole: Installation) -> tuple[str, str]:
+    """The family and the number. The library behind Mosquitto's WebSockets looks up no names."""
+    if (address := pole.settings.address) is None:
+        return "", ""
+    try:
+        family, *_, (number, *_) = min(socket.getaddrinfo(address, None, type=socket.SOCK_STREAM))
+    except (OSError, UnicodeError) as error:
+        raise UserError(f"{pole.settings_path}: address: {address}: {error}. Give an address of this pole.") from error
+    return "ipv6" if family == socket.AF_INET6 else "ipv4", str(number)
 
 
 def _write_rules(pole: Installation, templates: Path) -> None:
     settings, central = pole.settings, pole.settings.central
+    family, address = _listening_address(pole)
     values = {
         "pole": pole.config.pole,
         "folder": pole.folder,
         "pid_file": settings.pid_file,
-        "address": settings.address or "",
+        "address": address,
+        "socket_domain": f"socket_domain {family}" if address else "",
         "local_port": pole.config.mqtt.port,
         "password_port": settings.password_port,
         "certificate_port": settings.certificate_port,

@@ -7,7 +7,8 @@ import inspect
 import queue
 import re
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
@@ -19,13 +20,20 @@ from typer import Option
 
 from vitag_edge.config import Mqtt, explain, load_config
 from vitag_edge.mqtt.client import explain_failure, make_client
-from vitag_edge.protocol import ID_PATTERN, Refused, Topic, decode
+from vitag_edge.protocol import ID_PATTERN, Refused, Topic, decode, parse_topic
 from vitag_engines.errors import UserError
 
 INSTALLED_CONFIG = Path("/etc/vitag/config.toml")
 PATIENCE_S = 10.0
+ASK_AGAIN_S = 2.5
+
+NO_ANSWER = "did not answer. Check its id and its status, and that this login may ask it."
 
 Answer = TypeVar("Answer")
+
+
+class NotAllowed(UserError):
+    """The broker's ACL refuses a message."""
 
 
 def check_id(what: str, text: str) -> str:
@@ -34,10 +42,25 @@ def check_id(what: str, text: str) -> str:
     return text
 
 
+def check_text(what: str, text: str) -> str:
+    """Python keeps an argument's undecodable bytes as lone surrogates, which nothing can send."""
+    try:
+        text.encode()
+    except UnicodeEncodeError as error:
+        raise UserError(f"{what}: character {error.start + 1} is not UTF-8. Set the terminal to UTF-8.") from None
+    return text
+
+
 @dataclass(frozen=True)
 class Target:
     mqtt: Mqtt
-    pole: str | None = None
+    poles: tuple[str, ...] = ()
+
+    @property
+    def pole(self) -> str | None:
+        if len(self.poles) > 1:
+            raise UserError("--pole: this command takes one pole. Run it once for each.")
+        return self.poles[0] if self.poles else None
 
     def topic(self, kind: str, device: str = "") -> str:
         if self.pole is None:
@@ -51,7 +74,7 @@ def _option(text: str) -> Any:
 
 def find_target(
     config: Annotated[Path | None, _option("Take all these from a pole's config. On a pole: its own.")] = None,
-    pole: Annotated[str | None, _option("The pole's id.")] = None,
+    pole: Annotated[list[str] | None, _option("The pole's id.")] = None,
     host: Annotated[str | None, _option("127.0.0.1 unless given.")] = None,
     port: Annotated[int | None, _option("1883 unless given.")] = None,
     username: Annotated[str | None, _option("The login.")] = None,
@@ -63,13 +86,17 @@ def find_target(
     files = {"password_file": password_file, "ca_file": ca_file, "cert_file": cert_file, "key_file": key_file}
     options = {"host": host, "port": port, "username": username, **files}
     given = {key: value for key, value in options.items() if value is not None}
+    for key in ("host", "username"):
+        check_text(f"--{key}", str(given.get(key, "")))
     if config is None and not given and INSTALLED_CONFIG.parent.exists():
         config = INSTALLED_CONFIG
     if config:
         loaded = load_config(config)
-        given, pole = msgspec.structs.asdict(loaded.mqtt) | given, pole or loaded.pole
+        given, pole = msgspec.structs.asdict(loaded.mqtt) | given, pole or [loaded.pole]
     try:
-        return Target(msgspec.convert(given, Mqtt), pole and check_id("--pole", pole))
+        return Target(
+            msgspec.convert(given, Mqtt), tuple(check_id("--pole", each) for each in dict.fromkeys(pole or ()))
+        )
     except msgspec.ValidationError as error:
         raise UserError(explain(error)) from error
 
@@ -137,7 +164,7 @@ class Connection:
         finally:
             self._confirming = False
         if receipt[1].is_failure:
-            raise UserError(f"{self._where}: {topic}: {receipt[1]}. Use a login that the ACL allows there.")
+            raise NotAllowed(f"{self._where}: {topic}: {receipt[1]}. Use a login that the ACL allows there.")
 
     def messages(self, for_s: float | None = None) -> Iterator[MQTTMessage]:
         """What arrives, for so long or for ever. Each message's `timestamp` is its arrival, on `time.monotonic`."""
@@ -166,13 +193,41 @@ class Connection:
 def ask(
     target: Target, kind: str, question: object, answer_kind: str, answer: type[Answer], ours: Callable[[Answer], bool]
 ) -> Answer:
-    """Put a question to a pole, and wait for the answer to it: other operators' answers come on the same topic."""
-    with Connection(target.mqtt, target.topic(answer_kind)) as connection:
-        connection.publish(target.topic(kind), msgspec.json.encode(question))
-        for message in connection.messages(PATIENCE_S / 2):
-            try:
-                if not message.retain and ours(found := decode(bytes(message.payload), answer)):
-                    return found
-            except Refused:
-                continue
-    raise UserError(f"pole {target.pole} did not answer. Check its id and its status, and that this login may ask it.")
+    """Put a question to one pole."""
+    target.topic(kind)  # which checks that exactly one is named
+    for found in ask_each(target.mqtt, target.poles, kind, question, answer_kind, answer, ours).values():
+        return found
+    raise UserError(f"pole {target.pole} {NO_ANSWER}")
+
+
+def ask_each(
+    settings: Mqtt,
+    poles: Sequence[str],
+    kind: str,
+    question: object,
+    answer_kind: str,
+    answer: type[Answer],
+    ours: Callable[[Answer], bool],
+) -> dict[str, Answer]:
+    """The answers of those that give one. `ours` tells them from other operators', which come on the same topics.
+
+    A pole that is reconnecting misses a question, so it is asked again.
+    """
+    answers: dict[str, Answer] = {}
+    with Connection(settings, *(str(Topic(pole, answer_kind)) for pole in poles)) as connection:
+        for _ in range(round(PATIENCE_S / ASK_AGAIN_S)):
+            unanswered, refusals = [pole for pole in poles if pole not in answers], []
+            for pole in unanswered:
+                try:
+                    connection.publish(str(Topic(pole, kind)), msgspec.json.encode(question))
+                except NotAllowed as refusal:  # which must not keep it from the other poles
+                    refusals.append(refusal)
+            if len(refusals) == len(poles):
+                raise refusals[0]
+            for message in connection.messages(ASK_AGAIN_S):
+                with suppress(Refused):
+                    if not message.retain and ours(found := decode(bytes(message.payload), answer)):
+                        answers.setdefault(parse_topic(message.topic).pole, found)
+                if len(answers) == len(poles):
+                    return answers
+    return answers

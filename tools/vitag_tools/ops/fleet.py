@@ -9,6 +9,8 @@ from msgspec import Struct
 
 from vitag_edge.protocol import ID_PATTERN, Refused, Status, decode
 
+STATE_FILTERS = ("vitag/v1/+/status", "vitag/v1/+/link")
+
 
 class Pole(Struct):
     pole: str

@@ -6,12 +6,13 @@ import unicodedata
 from collections import OrderedDict
 from typing import Literal, NamedTuple
 
+from vitag_edge.limits import MAX_CONNECTED_PHONES
 from vitag_edge.phones.clock import SenderClock
 from vitag_edge.phones.formats import ImuReader
 from vitag_edge.protocol import Alert, Refused, decode, parse_topic
 
-REMEMBERED_ALERTS = 4096
-REMEMBERED_PHONES = 1024
+REMEMBERED_PHONES = MAX_CONNECTED_PHONES
+REMEMBERED_ALERTS = 16 * REMEMBERED_PHONES
 
 Verdict = Literal["fresh", "duplicate", "late", "unchecked"]
 
@@ -52,6 +53,7 @@ class Subscriber:
 
     def _judge(self, device: str, alert: Alert, now_s: float) -> Verdict:
         if (alert.source, alert.id) in self._seen:  # the pair that CloudEvents makes unique
+            self._seen.move_to_end((alert.source, alert.id))  # an announcement comes for as long as it holds
             return "duplicate"
         self._seen[alert.source, alert.id] = None
         if len(self._seen) > REMEMBERED_ALERTS:

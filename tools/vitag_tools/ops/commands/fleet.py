@@ -11,7 +11,7 @@ import typer
 
 from vitag_engines.errors import UserError
 from vitag_tools.ops.connection import Target, check_id, with_target
-from vitag_tools.ops.fleet import Pole, list_poles
+from vitag_tools.ops.fleet import STATE_FILTERS, Pole, list_poles
 from vitag_tools.ops.retained import read_retained
 from vitag_tools.ops.subscriber import printable
 
@@ -24,7 +24,7 @@ def command(
 ) -> None:
     lines = expect.read_text("utf-8-sig", "replace").splitlines() if expect else []
     expected = [check_id(str(expect), name) for line in lines if (name := line.partition("#")[0].strip())]
-    poles = list_poles(read_retained(target.mqtt, "vitag/v1/+/status", "vitag/v1/+/link"), expected)
+    poles = list_poles(read_retained(target.mqtt, *STATE_FILTERS), expected)
     if not poles:
         raise UserError("no pole has reported to this broker. Check its address, and that this login may read status.")
     if as_json:

@@ -33,7 +33,8 @@ def command(
             if heard is None:
                 continue
             if heard.verdict in ("duplicate", "late"):
-                print(f"Dropped a {heard.verdict} alert for {heard.device}", file=sys.stderr)
+                if heard.verdict == "late" or heard.alert.data.rule != "announcement":  # which repeats on purpose
+                    print(f"Dropped a {heard.verdict} alert for {heard.device}", file=sys.stderr)
                 continue
             print(msgspec.json.encode(heard._asdict()).decode() if json else describe(heard), flush=True)
             if (shown := shown + 1) == count:

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from vitag_edge.storage.recorder import erase_device
+from vitag_edge.storage.recorder import erase_everywhere
 from vitag_engines.errors import UserError
 from vitag_tools.ops.broker import reload_broker
 from vitag_tools.ops.connection import INSTALLED_CONFIG
@@ -30,7 +30,11 @@ def command(
         make_pole_forget(pole, device)
     except UserError as error:
         unreached = error
-    erased = f"Recordings erased of it: {erase_device(pole.config.recordings_dir, device)}"
+    try:
+        erased_count = erase_everywhere(pole.config, device)
+    except UserError as error:
+        raise UserError(f"the revocation of {device} is saved, but its erasure is not complete. {error}") from error
+    erased = f"Recordings erased of it: {erased_count}"
     if unreached:
         raise UserError(f"the daemon was not told to forget {device}, so run this again. {erased}. {unreached}")
     if not reloaded:

@@ -13,16 +13,19 @@ from vitag_edge.site import Site
 
 PAYLOADS = {
     "imu": protocol.ImuBatch,
+    "imu-presence": protocol.Presence,
     "ftm": protocol.Range,
     "tracks": protocol.Frame,
     "announce": protocol.Announcement,
     "ask-why": protocol.WhyQuestion,
     "alert": protocol.Alert,
+    "state": protocol.PhoneState,
     "matches": protocol.Matches,
     "status": protocol.Status,
     "heartbeat": protocol.Heartbeat,
     "site": Site,
     "answer-announce": protocol.Receipt,
+    "answer-announcements": protocol.AnnouncementList,
     "answer-why": protocol.WhyAnswer,
 }
 

@@ -14,6 +14,7 @@ from vitag_edge.config import Config, load_config
 from vitag_edge.pipeline import Pipeline
 from vitag_edge.storage.recording import read_recording
 from vitag_engines.errors import UserError
+from vitag_tools.ops.subscriber import printable
 from vitag_tools.replay.driver import open_pipeline, replay
 
 
@@ -39,3 +40,5 @@ def command(
             file.write(msgspec.json.encode(line) + b"\n")
     if dropped := pipelines[0].dropped:
         print(f"{recording}: dropped", ", ".join(f"{n} {reason}" for reason, n in dropped.items()), file=sys.stderr)
+    for kind, refusal in pipelines[0].refusals.items():
+        print(printable(f"{recording}: {kind}: {refusal}"), file=sys.stderr)

@@ -10,7 +10,8 @@ import { Motion, askPermission } from "./motion.js";
 const ID = /^[A-Za-z0-9._-]{1,64}$/;
 const TEND_MS = 100;
 const STARTING_S = 5;
-const RECEIVED = "The pole is receiving this phone's motion. It can alert you once it has picked you out on camera.";
+const SEARCHING = "The pole is receiving this phone's motion. It can alert you once it has picked you out on camera.";
+const PLACED = "The pole has picked you out on camera, and can alert you.";
 
 /** From the link, which is then cleared so that no shared screen or bookmark shows the password. The tab keeps it. */
 function readEnrolment() {
@@ -62,7 +63,7 @@ class Visit {
     if (state === "bad" && this.#state !== "bad") this.attention.sound(TUNES_HZ.trouble);
     byId("standing").dataset.state = this.#state = state;
     setText(byId("state"), { wait: "Connecting", good: "Connected", bad: "Not protected" }[state]);
-    setText(byId("reason"), { wait: "", good: RECEIVED, bad: problem }[state]);
+    setText(byId("reason"), { wait: "", good: this.link.placed ? PLACED : SEARCHING, bad: problem }[state]);
     setText(byId("try"), this.attention.muted ? "Sound is off. Turn it on" : "Test the sound");
     const screen = this.attention.awake ? "The screen will stay on." : "Do not let the screen turn off.";
     setText(byId("awake"), `Keep this page open. ${screen}`);
