@@ -130,7 +130,8 @@ def test_no_sequence_of_messages_raises_or_makes_a_non_finite_number(room, seque
             now_s += wait_s
             pipeline.receive(f"vitag/v1/sim/{kind}", json.dumps(payload).encode(), now_s)
             pipeline.tick(now_s)
-            assert pipeline.latest is None or np.isfinite(pipeline.latest.log_odds).all()
+            if latest := pipeline.latest:  # the odds of a pair that is yet to be scored are zero, and their log -inf
+                assert np.isfinite(latest.outputs.scores).all() and (latest.log_odds < np.inf).all()
     assert "not_finite" not in pipeline.dropped
 
 

@@ -58,7 +58,7 @@ class Handset(Spy):
 
     def __init__(self, port, device, pole="pole-1"):
         super().__init__(port, ())
-        self.name, self.streaming, self._prefix = device, True, f"vitag/v1/{pole}/"
+        self.name, self.streaming, self.walking, self._prefix = device, True, False, f"vitag/v1/{pole}/"
         self.client.on_connect = lambda *_: self.client.subscribe(f"{self._prefix}+/{device}", 1)
         self._stopping = threading.Event()
 
@@ -95,4 +95,5 @@ class Handset(Spy):
     def _stream(self):
         while not self._stopping.wait(0.2):
             if self.streaming:
-                self.client.publish(f"{self._prefix}imu/{self.name}", json.dumps(last_samples(time.monotonic())))
+                batch = last_samples(time.monotonic(), self.walking)
+                self.client.publish(f"{self._prefix}imu/{self.name}", json.dumps(batch))

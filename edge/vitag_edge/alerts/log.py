@@ -32,8 +32,11 @@ class DecisionLog:
             self.note(device, now_s, reason, detail)
 
     def expire(self, now_s: float) -> None:
-        while self._entries and now_s - self._entries[oldest := next(iter(self._entries))][-1][0] > KEPT_FOR_S:
-            del self._entries[oldest]
+        for device, entries in list(self._entries.items()):
+            while entries and now_s - entries[0][0] > KEPT_FOR_S:
+                entries.popleft()
+            if not entries:
+                del self._entries[device]
 
     def explain(self, device: str, now_s: float) -> WhyAnswer:
         entries = [Decision(round(now_s - at_s, 1), *why) for at_s, *why in self._entries.get(device, ())]

@@ -110,6 +110,7 @@ class Daemon:
         if worker.running and self._reload_asked:
             self._reload_asked = False
             self._reload()
+        self._link.floods.sampler.holders = worker.holders
         self._report()
         if now_s - self._beat_s >= HEARTBEAT_S and self._link.connected:
             self._beat_s, heartbeat = now_s, Heartbeat(worker.frames_flow and not worker.config.shadow)

@@ -74,6 +74,7 @@ class Worker(threading.Thread):
         self.model_name = ""
         self.model_problem: str | None = None
         self.concerns: list[str] = []
+        self.holders: frozenset[str] = frozenset()  # the devices that have a matching slot
         self.turned_away: list[str] = []
         self.frame_refusal: str | None = None  # stands until a frame is matched again
         self.steps: Steps = "unchecked"
@@ -260,7 +261,7 @@ class Worker(threading.Thread):
         faults = Counter(fault for state in states if state for fault in state.faults)
         for fault in get_args(Fault):
             metrics.sensor_faults.labels(fault).set(faults[fault])
-        self.turned_away = pipeline.turned_away(now_s)
+        self.holders, self.turned_away = frozenset(pipeline.phones), pipeline.turned_away(now_s)
 
         self.concerns, self.steps = pipeline.concerns(), pipeline.matcher.calibration.step_lag.steps
         metrics.step_lag.set(pipeline.matcher.calibration.step_lag.lag_deg)

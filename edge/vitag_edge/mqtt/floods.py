@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections import Counter
 
 from vitag_edge.limits import MAX_CONNECTED_PHONES, MAX_MESSAGES_PER_S
+from vitag_edge.mqtt.sampling import STREAMS, Sampler
 from vitag_edge.phones.phone import BURST_S
 from vitag_edge.phones.registry import FORGOTTEN_AFTER_S
 from vitag_edge.protocol import INPUT_FILTERS, Refused, Topic, parse_topic
@@ -25,6 +26,7 @@ class FloodGuard:
 
     def __init__(self) -> None:
         self.shut_out: dict[Topic, float] = {}  # until when
+        self.sampler = Sampler()  # for when it is not one phone that sends too much, but all together
         self._heard_s: dict[str, float] = {}  # by device
         self._backlog: Counter[Topic] = Counter()  # messages since the link last had nothing to read
 
@@ -49,6 +51,7 @@ class FloodGuard:
         return True
 
     def expire(self, now_s: float) -> None:
+        self.sampler.expire(now_s)
         self._heard_s = {device: at_s for device, at_s in self._heard_s.items() if now_s - at_s < FORGOTTEN_AFTER_S}
         self._backlog = Counter({topic: n for topic, n in self._backlog.items() if topic.device in self._heard_s})
         self.shut_out = {topic: until_s for topic, until_s in self.shut_out.items() if now_s < until_s}
@@ -56,8 +59,16 @@ class FloodGuard:
     def filters(self, now_s: float) -> set[str]:
         """What to subscribe to just now, below the pole's prefix."""
         self.expire(now_s)
-        filters = set(INPUT_FILTERS)
-        for kind in {topic.kind for topic in self.shut_out}:
-            others = self._heard_s.keys() - {topic.device for topic in self.shut_out if topic.kind == kind}
-            filters = filters - {f"{kind}/+"} | {f"{kind}/{device}" for device in others}
+        filters, sample = set(INPUT_FILTERS), self.sampler.named(self._heard_s, now_s)
+        for kind in {*STREAMS, *PHONE_KINDS}:
+            flooding = {topic.device for topic in self.shut_out if topic.kind == kind}
+            if sample is not None and kind in STREAMS:
+                named, wildcard = sample, self.sampler.wildcard and not flooding
+            elif flooding:
+                named, wildcard = set(self._heard_s), False
+            else:
+                continue
+            filters |= {f"{kind}/{device}" for device in named - flooding}
+            if not wildcard:
+                filters.remove(f"{kind}/+")
         return filters

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from vitag_edge.daemon.metrics import KINDS, Metrics
 from vitag_edge.limits import MAX_PAYLOAD_BYTES
+from vitag_edge.mqtt.sampling import STREAMS
 from vitag_edge.mqtt.waiting import Bell
 from vitag_edge.protocol import Refused, Topic, parse_topic
 
@@ -18,7 +19,6 @@ SENDER_BYTES = 2 * MAX_PAYLOAD_BYTES
 FRAMES = 8
 TOTAL_MESSAGES = 8192
 TOTAL_BYTES = 16_000_000
-STREAMS = ("imu", "ftm")
 
 
 class Inbound(NamedTuple):

@@ -163,7 +163,7 @@ class Link(threading.Thread):
             if self._flooded or (self._stopping and not (self.connected and len(self._outbox))):
                 return
             if self._subscribed:
-                if now_s - self._filtered_s > POLL_S:
+                if now_s - self._filtered_s > POLL_S or now_s >= self.floods.sampler.change_s:
                     self._subscribe(client)
                 self._send(client)
             if any(now_s - sent_s > patience_s for _, sent_s in self._unanswered.values()):
@@ -230,8 +230,10 @@ class Link(threading.Thread):
             self._metrics.connections.inc()
 
     def _on_message(self, client: Client, _: Any, message: MQTTMessage) -> None:
-        self._flooded |= self.floods.is_flood(message.topic, len(message.payload), time.monotonic())
-        self._deliver(message.topic, message.payload, retained=message.retain)
+        topic, payload, now_s = message.topic, bytes(message.payload), time.monotonic()
+        self._flooded |= self.floods.is_flood(topic, len(payload), now_s)
+        if self.floods.sampler.passes(topic, payload, now_s):
+            self._deliver(topic, payload, retained=message.retain)
 
     def _on_publish(self, client: Client, _: Any, mid: int, reason: ReasonCode, properties: Any) -> None:
         if mid not in self._unanswered:  # QoS 0

@@ -3,12 +3,13 @@
 import itertools
 import json
 import signal
+import socket
 import threading
 import time
 
 import pytest
 
-from support.broker import Spy, eventually
+from support.broker import PREFIX, Spy, eventually
 from support.cap import cap, references
 from support.daemon import vitag
 from support.handsets import Handset, last_samples
@@ -167,21 +168,34 @@ def test_cap_files_make_update_and_cancel_one(broker, start_pole, join, tmp_path
     eventually(lambda: phone.showing == [f"Replaced: {first}", f"Cancelled: {second}"])
 
 
-def test_two_thousand_phones_are_all_told_and_the_status_says_that_the_pole_is_full(broker, start_pole, cleanup):
-    pole, over = start_pole(broker.port), threading.Event()
-    crowd = cleanup.enter_context(Spy(broker.port, ["alert/+"]))
-    cleanup.callback(over.set)
-
-    def stream():
-        """Each as seldom as a phone that has been told that the pole is full."""
+def stream_crowd(port, phones, period_s, over):
+    """On a bare socket, as a client library could not keep up."""
+    with socket.create_connection(("127.0.0.1", port)) as crowd:
+        crowd.sendall(b"\x10\x0c\x00\x04MQTT\x04\x02\x00\x00\x00\x00")  # CONNECT
         for turn in itertools.count():
-            for number in range(turn % 20, 2000, 20):
-                crowd.send(f"imu/p{number}", last_samples(time.monotonic()))
-            if over.wait(0.1):
+            payload, turns = json.dumps(last_samples(time.monotonic())).encode(), round(period_s / 0.02)
+            topics = [f"{PREFIX}imu/p{number}".encode() for number in range(turn % turns, phones, turns)]
+            bodies = [bytes([0, len(topic)]) + topic + payload for topic in topics]
+            crowd.sendall(b"".join(bytes([0x30, len(body) % 128 | 128, len(body) // 128]) + body for body in bodies))
+            if over.wait(0.02):
                 return
 
-    threading.Thread(target=stream, daemon=True).start()
-    eventually(lambda: pole.metric("vitag_phones_connected") == 2000)
-    assert "2000 phones told" in evacuate(pole).stdout
-    eventually(lambda: len({each.device for each in crowd.seen("alert/")}) == 2000)
+
+@pytest.mark.parametrize(
+    ("phones", "period_s"), [(2000, 2.0), (700, 0.2), pytest.param(2000, 0.2, marks=pytest.mark.soak)]
+)
+def test_a_crowd_is_told_and_a_walker_gets_a_slot(broker, start_pole, join, cleanup, phones, period_s):
+    pole, over = start_pole(broker.port), threading.Event()
+    ear = cleanup.enter_context(Spy(broker.port, ["alert/+"]))
+    cleanup.callback(over.set)
+    threading.Thread(target=stream_crowd, args=(broker.port, phones, period_s, over), daemon=True).start()
+    eventually(lambda: pole.metric("vitag_phones_connected") == phones)
+    assert f"{phones} phones told" in evacuate(pole).stdout
+    eventually(lambda: len({each.device for each in ear.seen("alert/")}) == phones)
     assert "over 256 phones" in pole.reason("full")
+
+    newcomer = join("newcomer")
+    eventually(lambda: newcomer.showing == [TEXT] and newcomer.state["state"] == "full")
+    newcomer.walking = True
+    eventually(lambda: newcomer.state["state"] == "not_watching")  # it has a slot, and lacks only a camera
+    assert pole.metric("vitag_phones_connected") == phones + 1 and pole.metric("vitag_broker_connections_total") == 1

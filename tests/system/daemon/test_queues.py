@@ -1,12 +1,15 @@
 """The bounds on the inbox and the outbox, which a running daemon seldom reaches."""
 
 import time
+from collections import Counter
+from dataclasses import replace
 
 import pytest
 
 from support.broker import PREFIX
 from vitag_edge.daemon.metrics import Metrics
 from vitag_edge.limits import MAX_PAYLOAD_BYTES
+from vitag_edge.mqtt.floods import FloodGuard
 from vitag_edge.mqtt.inbox import SENDER_MESSAGES, TOTAL_MESSAGES, Inbox
 from vitag_edge.mqtt.outbox import MAX_ALERTS, Outbox
 from vitag_edge.protocol import Match, Matches, Outgoing
@@ -62,6 +65,41 @@ def test_alerts_overtake_reports_and_a_full_outbox_drops_its_oldest(outbox):
         outbox.post(alert("a", number))
     assert [each.outcome for each in outbox.sweep()] == ["overflow"] * 2
     assert outbox.take().payload == b"2"
+
+
+def test_a_warning_overtakes_announcements_and_only_the_newest_word_on_one_waits(outbox):
+    for number, device in enumerate("aba"):
+        outbox.post(replace(alert(device, number), subject="fire", repeat=number == 2))
+    outbox.post(alert("c", 3))
+    letters = list(iter(outbox.take, None))
+    assert [(letter.device, letter.payload) for letter in letters] == [("c", b"3"), ("a", b"2"), ("b", b"1")]
+    for letter in letters:
+        outbox.settle(letter, "acknowledged")
+    assert [each.device for each in outbox.sweep()] == ["c", "a", "b"]
+
+
+def test_a_crowd_is_sampled_until_it_has_gone():
+    guard, crowd = FloodGuard(), [f"p{number}" for number in range(1000)]
+    guard.sampler.holders = {"p0"}
+
+    def second(start_s, devices):
+        """For each 200 ms, the devices whose message reaches the core; and how often the wildcard is subscribed to."""
+        passed, wildcards = [], 0
+        for step in range(200):
+            now_s = start_s + step / 200
+            wildcards += "imu/+" in (filters := guard.filters(now_s))
+            assert {"imu/+", "imu/p0"} & filters and {"tracks", "announce", "leave/+"} <= filters
+            for device in devices[step % 40 :: 40]:
+                guard.is_flood(topic := f"{PREFIX}imu/{device}", 1, now_s)
+                passed += [device] * guard.sampler.passes(topic, b"%d" % step, now_s)
+        return Counter(passed), wildcards / 200
+
+    assert second(1, crowd) == (dict.fromkeys(crowd, 5), 1)
+    passed, wildcard_share = second(2, crowd)
+    assert passed == dict.fromkeys(crowd, 1) | {"p0": 5} and 0.05 < wildcard_share < 0.25
+    assert "imu/p999" in guard.filters(7.5)  # overdue
+    second(8, crowd[:5])
+    assert second(9, crowd[:5]) == (dict.fromkeys(crowd[:5], 5), 1)
 
 
 def test_an_expired_alert_is_never_handed_over(outbox):

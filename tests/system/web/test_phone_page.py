@@ -59,7 +59,7 @@ class Phone:
         self.page.get_by_role("button", name="Agree and join").click()
 
     def batches(self):
-        return [each.json for each in self.spy.seen(f"imu/{self.device}")]
+        return [each.json for each in self.spy.seen(f"imu/{self.device}") if "acc" in each.json]
 
     def alert(self, name, for_s=600, **data):
         expires_t = eventually(self.batches)[-1]["t"][-1] + for_s
@@ -212,6 +212,44 @@ def test_each_alert_is_shown_once_and_only_while_it_holds(phone, camera):
     expect(texts).to_have_text(["over"])
     expect(texts).to_have_count(0)
     assert phone.alarms() == 2
+
+
+def test_an_announcement_is_shown_once_again_after_a_reload_and_with_no_motion_until_it_is_cancelled(pole, phone):
+    def announce(*arguments):
+        assert vitag("announce", *arguments, "--config", pole.config_path).returncode == 0
+
+    texts = phone.cards.locator("p")
+    phone.join(as_events(ACC, GYRO, POSE))
+    announce(MARKUP + "!", "--id", "fire", "--seconds", 900)
+    try:
+        eventually(lambda: len(phone.spy.seen(f"alert/{phone.device}")) > 2)
+        expect(texts).to_have_text([MARKUP + "!"])
+        assert phone.alarms() == 1
+        phone.page.reload()
+        phone.spy.send(f"leave/{phone.device}", qos=1)  # so the pole knows the phone only by what it sends from now on
+        phone.page.get_by_role("button", name="Agree and join").click()
+        expect(phone.page.locator("#reason")).to_contain_text("No motion is reported")
+        expect(texts).to_have_text([MARKUP + "!"])
+    finally:
+        announce("--cancel", "fire")
+    expect(texts).to_have_text([f"Cancelled: {MARKUP}!"])
+
+
+def test_it_shows_what_the_pole_says_of_it(pole, phone, camera):
+    reason = phone.page.locator("#reason")
+    phone.join(as_events(ACC / 9.81, GYRO, POSE))
+    expect(reason).to_contain_text("Send m/s², not g")
+    expect(phone.state).to_have_text("Not protected")
+    phone.page.evaluate("probe.hold", as_events(ACC, GYRO, POSE))
+    expect(reason).to_contain_text("once it has picked you out")
+
+    def say(state):
+        phone.spy.send(f"state/{phone.device}", {"state": state, "detail": "", "faults": []})
+        return reason.text_content()
+
+    eventually(lambda: say("placed").startswith("The pole has picked you out"))
+    eventually(lambda: say("full").startswith("The pole is full"))
+    eventually(lambda: say("full") and 2 <= (batches := phone.batches())[-1]["t"][0] - batches[-2]["t"][0] < 3)
 
 
 def test_an_alert_that_expired_while_the_phone_slept_is_not_shown(phone):

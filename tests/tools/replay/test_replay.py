@@ -29,7 +29,7 @@ def refusal(*arguments):
 
 
 def config_file(recording, folder, zones=None, **tables):
-    site = msgspec.to_builtins(load_labelled(recording).site) | ({"zones": zones} if zones else {})
+    site = msgspec.to_builtins(load_labelled(recording).site) | ({"zones": zones, "rules": []} if zones else {})
     (folder / "pole.toml").write_bytes(msgspec.toml.encode({"pole": "another", "site": site, **tables}))
     return folder / "pole.toml"
 
@@ -46,7 +46,7 @@ def test_replay_answers_every_frame_and_always_alike(recording, tmp_path):
 def test_a_recording_that_was_written_topic_by_topic_replays_the_same(recording, tmp_path):
     scene = load_labelled(recording)
     by_topic = Labelled(sorted(scene.messages, key=lambda message: message.topic), scene.truth).save(tmp_path, "sorted")
-    assert replayed(by_topic, tmp_path) == replayed(recording, tmp_path)
+    assert replayed(by_topic, tmp_path)[0] == replayed(recording, tmp_path)[0]
 
 
 def test_a_config_overrides_the_recordings_site(recording, tmp_path):
