@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import io
 import os
 import sys
 from importlib import import_module, metadata
@@ -46,6 +47,8 @@ def vitag(
 def main() -> None:
     # The matrices are small, so BLAS threads would only spin. This must precede the import of NumPy.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):  # text that the terminal cannot show must not stop a command
+        sys.stdout.reconfigure(errors="backslashreplace")
     app = typer.Typer(callback=vitag, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
     for name in COMMANDS.keys() & sys.argv[1:2] or COMMANDS:
         group, path = COMMANDS[name]

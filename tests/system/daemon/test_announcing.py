@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import os
 import signal
 import socket
 import threading
@@ -30,8 +31,8 @@ def join(broker, cleanup):
     return join
 
 
-def announce(pole, *arguments):
-    return vitag("announce", *arguments, "--config", pole.config_path)
+def announce(pole, *arguments, **options):
+    return vitag("announce", *arguments, "--config", pole.config_path, **options)
 
 
 def evacuate(pole):
@@ -152,7 +153,7 @@ def test_one_command_reaches_the_poles_named_or_all_and_fails_for_any_that_is_do
 def test_cap_files_make_update_and_cancel_one(broker, start_pole, join, tmp_path):
     def send(content):
         (tmp_path / "warning.xml").write_text(content)
-        result = announce(pole, "--cap", tmp_path / "warning.xml")
+        result = announce(pole, "--cap", tmp_path / "warning.xml", env=os.environ | {"PYTHONIOENCODING": "ascii"})
         assert result.returncode == 0, result.stderr
 
     pole, phone = start_pole(broker.port), join("a")
