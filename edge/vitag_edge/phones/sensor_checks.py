@@ -91,6 +91,10 @@ class _Window:
         self.shaken, self.gyro_changed = False, False
         self.quat, self.gravity, self.mag = _Comparison(), _Comparison(), _Comparison()
 
+    @property
+    def rate_rad_s(self) -> float:
+        return math.sqrt(self.turn_squares / self.duration_s)
+
 
 class SensorChecks:
     def __init__(self) -> None:
@@ -159,26 +163,28 @@ class SensorChecks:
         """The accelerometer is held to physics, the orientation to the accelerometer, and the gyroscope to all."""
         # Without gravity a jogger's acceleration is as strong, but it sums to nothing.
         steady_m_s = max(math.hypot(*window.acc), math.hypot(*window.carried)) if window.whole else window.impulse_m_s
-        sound_acc = (
-            steady_m_s / window.duration_s > FORCE_M_S2[0] and window.impulse_m_s / window.duration_s < FORCE_M_S2[1]
-        )
+        least_m_s, most_m_s = (limit * window.duration_s for limit in FORCE_M_S2)
+        sound_acc = steady_m_s > least_m_s and window.impulse_m_s < most_m_s
         yield "acc_unit", not sound_acc
-        if not sound_acc or not window.whole:
+        if not (sound_acc and window.whole):
+            if window.rate_rad_s > FASTEST_RAD_S:
+                yield "gyro_unit", True
             return
         references = []
         ups: dict[Fault, _Comparison] = {"quat": window.quat, "gravity": window.gravity}
-        for name, reference in ups.items():
-            found = dict(self._judge_up(name, reference, window.acc))
+        believed = [name for name, up in ups.items() if up.count and name not in self.faults]
+        for name, up in ups.items():
+            found = dict(self._judge_up(name, up, window.acc))
             yield from found.items()
-            if reference.count and not any(found.values()) and name not in self.faults:
-                references.append(reference)
+            if name in believed and not any(found.values()):
+                references.append(up)
         mag = window.mag
-        yield (
-            "mag",
-            mag.count > 0 and (mag.stuck or not FIELD_UT[0] < math.hypot(*mag.vector) / mag.count < FIELD_UT[1]),
-        )
-        if not (window.quat.count or window.gravity.count):
+        field_ut = math.hypot(*mag.vector) / max(mag.count, 1)
+        yield "mag", mag.count > 0 and (mag.stuck or not FIELD_UT[0] < field_ut < FIELD_UT[1])
+        if not believed:  # a verdict must not outlast the column that it rested on
             yield "acc_sign", False
+            if not mag.count or "mag" in self.faults:
+                yield "gyro_axes", False
         yield from self._judge_gyro(window, references[0] if references else None)
 
     def _judge_up(self, name: Fault, reference: _Comparison, acc: Vector) -> Verdicts:
@@ -200,11 +206,10 @@ class SensorChecks:
     def _judge_gyro(self, window: _Window, reference: _Comparison | None) -> Verdicts:
         # A walker's speed hardly changes in a second, so in axes that do not turn the acceleration sums to gravity.
         too_much = math.hypot(*window.carried) < LEAST_COHERENCE * min(window.impulse_m_s, math.hypot(*window.acc))
-        rate_rad_s = math.sqrt(window.turn_squares / window.duration_s)
-        too_much |= rate_rad_s > FASTEST_RAD_S
+        too_much |= window.rate_rad_s > FASTEST_RAD_S
         too_little = window.shaken and not window.gyro_changed
         if reference:
-            too_much |= rate_rad_s > BRISK_RAD_S and reference.gyro > OUT_OF_SCALE**2 * reference.other
+            too_much |= window.rate_rad_s > BRISK_RAD_S and reference.gyro > OUT_OF_SCALE**2 * reference.other
             too_little |= reference.turned(reference.other) and reference.other > OUT_OF_SCALE**2 * reference.gyro
         if too_much or window.shaken:
             yield "gyro_unit", too_much

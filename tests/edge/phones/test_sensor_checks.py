@@ -92,6 +92,12 @@ def test_a_bad_sensor_that_others_can_stand_in_for_is_named_and_left_out(mistake
     assert len(pairs & sound()[0]) > 0.6 * len(sound()[0])
 
 
+def test_a_quaternion_that_ends_with_w_is_never_believed():
+    states, pairs, _ = outcome(with_columns(quat=lambda batch: np.roll(batch["quat"], -1, axis=1)))
+    assert all(state.faults for state in states.values()) and any(s.faults == ["quat"] for s in states.values())
+    assert len(pairs & sound()[0]) > 0.6 * len(pairs) > 0
+
+
 def test_a_phone_that_is_put_right_is_used_again():
     def in_g_at_first(at_s, batch):
         batch["acc"] = np.multiply(batch["acc"], 1 / 9.81 if at_s < 5 else 1).tolist()
