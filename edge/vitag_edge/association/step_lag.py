@@ -58,7 +58,7 @@ class StepLag:
         u, v = rough_marginals(odds)
         marginals, phasors = u[:, None] * odds * v, lags[0] + 1j * lags[1]
         lengths = np.abs(phasors)
-        evidence = (marginals * phasors * lengths / (lengths**2 + CLEAR_AT**2)).sum(axis=1)
+        evidence = (marginals * phasors * lengths**3 / (lengths**4 + CLEAR_AT**4)).sum(axis=1)
         # What a track showed at its clearest outlasts a wait, or its walk into the distance.
         for track_id, each, p in zip(track_ids, evidence.tolist(), marginals.max(axis=1, initial=0), strict=True):
             if abs(each) >= abs(self._live.get(track_id, 0)):

@@ -18,7 +18,7 @@ USUAL_STATURE_M = 1.7
 BODY_RADIUS_M = 0.1  # depth is to the near side of a body
 DEPTH_RANGE_M = (0.2, 60.0)
 EDGE_PX = 6.0
-BOX_NOISE_PX = 2.5
+BOX_NOISE_PX = 1.8
 BORROWS_DEPTH_AT = 0.15  # of a box, occlusion
 
 # A measurement's readings. The first three are tangents of angles from the optical axis: to the right, then downwards.

@@ -40,7 +40,7 @@ HALF_WIDTH_M, SHADOW_M = 0.25, 0.5
 KEEPS_PACE_S = 1.3
 
 # Costs of explaining a measurement, as negative log-likelihoods.
-NEW_PERSON, REUSED_ID = 16.0, 5.0  # the second is added if the id was someone's
+NEW_PERSON, REUSED_ID = 13.0, 5.0  # the second is added if the id was someone's
 NEW_ID = 4.0  # for a person whose own id has gone
 SWAPPED_ID, SWAPPED_IN_PASSING = 7.0, 2.5  # for an id that was someone else's; trackers mix up boxes that overlap
 PASSING_AT = 0.1  # of a box, occlusion

@@ -52,7 +52,7 @@ def test_the_features_that_training_flips_are_those_that_a_mirror_does(both):
     examples, networks = both[0], Networks(load_model())
     names = ("track_slots", "track_now", "phone_slots", "phone_seconds", "phone_now")
     mirrored = {name: getattr(examples, name) * signs.numpy() for name, signs in zip(names, MIRRORS, strict=True)}
-    plain, flipped = (runs_of(networks, each)[0].features for each in (examples, examples._replace(**mirrored)))
+    plain, flipped = (runs_of(networks, each).features for each in (examples, examples._replace(**mirrored)))
     plain, flipped = plain.astype(float), flipped * MIRROR.numpy()
     # The networks are only nearly symmetric, so each feature need only be nearer to itself than to its negative.
     wrong = np.abs(plain - flipped).mean(axis=0) > 0.5 * np.abs(plain + flipped).mean(axis=0)

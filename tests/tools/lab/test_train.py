@@ -45,11 +45,11 @@ def test_the_pole_computes_what_training_does():
             pipeline.matcher.calibration.offset_suspect = False
             on_the_pole.append(pipeline.latest.outputs.scores[1].ravel())
 
-    runs, rows = runs_of(networks, record_examples(scene))
+    runs = runs_of(networks, record_examples(scene))
     scale, shift = networks.track_score.temper.tolist()
     raw = score_scene(networks.track_score, runs, np.random.default_rng(0))[:, 1].numpy()
     in_training = np.minimum((scale * raw + shift).clip(-25, 25), runs.ceiling) - runs.penalty
-    errors = np.abs(np.concatenate(on_the_pole) - in_training[np.lexsort((rows.phone, rows.track))])
+    errors = np.abs(np.concatenate(on_the_pole) - in_training[np.lexsort((runs.phone, runs.track))])
     assert not runs.awake.all()
     assert np.percentile(errors, 95) < 0.1  # training keeps its inputs at half precision
 

@@ -13,6 +13,7 @@ from vitag_tools.lab.datasets.files import files_in
 
 ACCESS_POINTS, COLUMNS_EACH = 8, 4  # true distance, range, its reported spread, and signal strength
 FEWEST_RANGES = 100
+FURTHEST_M = 100.0  # a few ranges are of kilometres, and would ruin any fit
 
 
 class RangeWalk(NamedTuple):
@@ -26,6 +27,6 @@ def range_walks(folder: Path) -> Iterator[RangeWalk]:
     for path in files_in(folder / "raw_data", "*.csv"):
         table = np.loadtxt(path, delimiter=",", skiprows=1, usecols=range(1, 1 + ACCESS_POINTS * COLUMNS_EACH))
         for distance_m, range_m, *_ in table.T.reshape(ACCESS_POINTS, COLUMNS_EACH, -1):
-            ranged = (distance_m > 0) & (range_m != 0)
+            ranged = (distance_m > 0) & (range_m != 0) & (np.abs(range_m) < FURTHEST_M)
             if ranged.sum() >= FEWEST_RANGES:
                 yield RangeWalk(distance_m[ranged], (range_m - distance_m)[ranged])

@@ -30,7 +30,7 @@ YOLOX = Detector()
 
 
 def draw_detector(rng: Generator) -> Detector:
-    if rng.random() < 0.22:
+    if rng.random() < 0.25:
         return Detector(0.0, rng.uniform(0.2, 1.5), rng.uniform(1, 3.5))
     age = rng.random() ** 1.3
     return Detector(

@@ -58,7 +58,7 @@ def carried(rng: Generator, t: Floats, steps: Steps, real: RealData) -> Floats:
     else:
         amplitude_m_s2 = USUAL_AMPLITUDE_M_S2 * (steps.usual_m_s / 1.25) ** 1.2 * rng.lognormal(0, 0.33)
         motion = _modelled(rng, t, carry, phase_rad, amplitude_m_s2)
-    motion[:, ACC] *= strength[:, None]
+    motion[:, ACC] *= steps.strength * strength[:, None]
     motion[:, SWAY] *= np.minimum(strength, 1.2)[:, None]
     motion += (1 - ease(effort / 0.4))[:, None] * _standing(rng, t, real)
     fidget_rad = carry.fidget_rad * np.column_stack([wander(rng, t, rng.uniform(2, 8)) for _ in pose_rad])

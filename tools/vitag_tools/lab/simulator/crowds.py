@@ -44,6 +44,7 @@ def _passers(
 ) -> Iterator[Walker]:
     # Along a street most people share an axis, on both sides of the pole, and that makes them hard to tell apart.
     axis_rad, along_share, pace_m_s = rng.uniform(0, np.pi), rng.choice([0, 0.5, 0.9]), usual_speed_m_s(rng)
+    pace_spread_m_s = rng.uniform(0.06, 0.2)
     for _ in range(max(1, round(per_minute * (t[-1] - t[0]) / 60))):
         at_s, has_phone = rng.uniform(t[0], t[-1]), rng.random() < phone_share
         place = complex(rng.normal(0, 3), rng.uniform(3, 13))
@@ -52,11 +53,11 @@ def _passers(
         course_rad = rng.uniform(0, 2 * np.pi)
         if rng.random() < along_share:
             course_rad = axis_rad + np.pi * rng.integers(2) + rng.normal(0, 0.08)
-        speed_m_s = float(np.clip(rng.normal(pace_m_s, 0.15), 0.55, 1.9))
+        speed_m_s = float(np.clip(rng.normal(pace_m_s, pace_spread_m_s), 0.55, 1.9))
         if rng.random() < JOGGER_SHARE:
             speed_m_s = rng.uniform(2.3, 3.4)
         walk = pass_by(rng, t, place, at_s, course_rad, speed_m_s, bustle)
-        yield (leader := Walker(walk, has_phone, (at_s - rng.uniform(8, 35), at_s + rng.uniform(10, 30))))
+        yield (leader := Walker(walk, has_phone, (at_s - rng.uniform(12, 35), at_s + rng.uniform(12, 25))))
         first_side = rng.choice([-1, 1])
         for side in (first_side, -first_side, 2 * first_side):
             if rng.random() > company_share:
@@ -101,15 +102,21 @@ def rush(rng: Generator, t: Floats) -> list[Walker]:
     return list(_passers(rng, t, log_uniform(rng, 45, 100), rng.uniform(0.15, 0.4), 0.3, 0.3, rng.uniform(1, 4)))
 
 
-def elsewhere(rng: Generator, t: Floats, count: int, still_share: float = 0.0) -> Iterator[Walker]:
-    """About `count` phones at any time whose owners the camera never sees: they pass behind it, or sit at desks."""
+def elsewhere(rng: Generator, t: Floats, count: int, still_share: float, crowd: list[Walker]) -> Iterator[Walker]:
+    """About `count` phones at any time whose owners the camera never sees: they pass behind it, or sit at desks.
+
+    They walk at the pace of the `crowd`, which makes them as hard to rule out as they really are.
+    """
+    pace_m_s = np.median([np.percentile(np.abs(np.gradient(walker.walk, t)), 70) for walker in crowd]).clip(0.7)
     for _ in range(round(count * still_share)):
         yield Walker(np.full(len(t), complex(rng.normal(0, 8), -rng.uniform(2, 20))), True, in_view=False)
     for _ in range(count - round(count * still_share)):
         start_s = t[0] - rng.uniform(0, 40)
         while start_s < t[-1]:
             end_s, place = start_s + rng.uniform(20, 60), complex(rng.normal(0, 5), -rng.uniform(2, 16))
-            walk = pass_by(rng, t, place, (start_s + end_s) / 2, rng.uniform(0, 2 * np.pi), usual_speed_m_s(rng))
+            walk = pass_by(
+                rng, t, place, (start_s + end_s) / 2, rng.uniform(0, 2 * np.pi), pace_m_s * rng.lognormal(0, 0.12)
+            )
             streamed = walk[(t >= start_s) & (t <= end_s)]
             if not ((streamed.imag > 0.5 * np.abs(streamed.real)) & (np.abs(streamed) < SIGHT_M)).any():
                 yield Walker(walk, True, (start_s, end_s), in_view=False)
@@ -121,6 +128,7 @@ def crossing(rng: Generator, t: Floats) -> list[Walker]:
     walkers = list(_passers(rng, t, 4, 0.4, 0.4))
     across = rng.choice([1, 1j])  # the way that people cross
     kerb_m = 4.0 if across == 1 else 3.4
+    pace_m_s = usual_speed_m_s(rng)
     green_s = t[0] + 15 + rng.uniform(15, min(60, max(15, t[-1] - t[0] - 30)))
     while green_s < t[-1] or len(walkers) < 4:
         red_s = green_s - 60
@@ -132,7 +140,7 @@ def crossing(rng: Generator, t: Floats) -> list[Walker]:
                 if any(abs(spot - other) < 1.3 for other in taken):
                     spot += along * rng.normal(0, 0.8) + side * 0.2
             origin = spot + 16 * (along + side * rng.uniform(0, 0.8))
-            speed_m_s, arrive_s = usual_speed_m_s(rng), rng.uniform(max(red_s, t[0] + 12), green_s)
+            speed_m_s, arrive_s = pace_m_s * rng.lognormal(0, 0.12), rng.uniform(max(red_s, t[0] + 12), green_s)
             start_s = arrive_s - abs(spot - origin) / speed_m_s
             onward = side * -rng.uniform(0.2, 1) + along * rng.uniform(-1, 1)
             leader = None

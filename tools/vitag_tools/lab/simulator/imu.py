@@ -49,7 +49,7 @@ def simulate_imu(
     speed = np.abs(velocity)
 
     motion = carried(rng, t, steps, real)
-    for start_s in moments(rng, t, 200):  # the phone is taken out or put away
+    for start_s in moments(rng, t, 350):  # the phone is taken out or put away
         change = ease((t - start_s) / rng.uniform(1, 2.5))[:, None]
         motion += change * (carried(rng, t, steps, real) - motion)
         motion[:, ACC] += 8 * change * (1 - change) * np.column_stack([wander(rng, t, 0.25) for _ in "xyz"])

@@ -21,7 +21,7 @@ from vitag_tools.lab.simulator.imu import simulate_imu
 from vitag_tools.lab.simulator.noise import log_uniform, moments
 from vitag_tools.lab.simulator.ranging import range_errors_m, real_range_errors_m, reported_std_m
 from vitag_tools.lab.simulator.real_data import MODELLED, RealData
-from vitag_tools.lab.simulator.steps import Steps, steps_along
+from vitag_tools.lab.simulator.steps import Steps, draw_population, steps_along
 from vitag_tools.replay.labels import Labelled, TruthFrame
 
 KINDS = tuple(CROWDS)
@@ -76,7 +76,7 @@ def draw_pole(seed: int, calibrated: bool = True) -> Pole:
     if calibrated:
         mount.heading_deg = round((heading_deg + heading_error_deg) % 360, 1)
         site.ftm_offset_m = round(offset_m + offset_error_m, 2)
-    roughness, growth = log_uniform(rng, 0.6, 1.35), rng.uniform(0, 0.14) * (rng.random() < 0.5)
+    roughness, growth = log_uniform(rng, 0.6, 1.35), rng.uniform(0, 0.14) * (rng.random() < 0.4)
     detector, latency_s = draw_detector(rng), rng.uniform(0.03, 0.27)
     age_error_s = rng.normal(0, 0.015) if rng.random() < 0.7 else None
     return Pole(height_m, pitch_deg, heading_deg, offset_m, roughness, site, growth, detector, latency_s, age_error_s)
@@ -100,7 +100,8 @@ def simulate(
     rng = np.random.default_rng([seed, zlib.crc32(kind.encode())])
     t = np.arange(-LEAD_S, duration_s + 1, 0.1)
     pole = pole or with_rules(draw_pole(int(rng.integers(2**31)), calibrated=kind != "uncalibrated"))
-    walkers = [*CROWDS[kind](rng, t), *elsewhere(rng, t, absent, still_share)]
+    crowd = CROWDS[kind](rng, t)
+    walkers = [*crowd, *elsewhere(rng, t, absent, still_share, crowd)]
     return record(rng, t, walkers, duration_s, pole, sensors or Sensors(), real)
 
 
@@ -121,8 +122,9 @@ def record(
     """What the pole would receive from 0 to `duration_s`, of walks that are given at the times `t`."""
     statures_m = np.where(rng.random(len(walkers)) < 0.04, 1.25, 1.71) + rng.normal(0, 0.08, len(walkers))
     steps: dict[Walker | None, Steps] = {}
+    population = draw_population(rng)
     for walker, stature_m in zip(walkers, statures_m, strict=True):
-        steps[walker] = steps_along(rng, t, walker.walk, stature_m, steps.get(walker.in_step_with))
+        steps[walker] = steps_along(rng, t, walker.walk, stature_m, population, steps.get(walker.in_step_with))
     if rng.random() < MODELLED_RANGES_SHARE:
         real = real._replace(ranges=())
     names = rng.permutation(max(90, len(walkers))) + 10

@@ -16,7 +16,7 @@ Stop = tuple[complex, float]  # a place, and the time before which nobody leaves
 
 
 def usual_speed_m_s(rng: Generator) -> float:
-    return rng.uniform(0.65, 1.65)
+    return rng.uniform(0.75, 1.55)
 
 
 def _pace(rng: Generator, t: Floats, speed_m_s: float) -> Floats:

@@ -25,8 +25,8 @@ class Recipe:
 
     seed: int = 0
     scenes: int = 1700
-    translator_steps: int = 12000
-    evidence_steps: int = 8000
+    translator_steps: int = 9000
+    evidence_steps: int = 10000
 
 
 FINE_TUNING_RECIPE = Recipe(scenes=120, translator_steps=600, evidence_steps=600)

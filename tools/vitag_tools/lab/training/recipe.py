@@ -25,10 +25,10 @@ from vitag_tools.lab.training.runs import Runs, runs_of
 from vitag_tools.lab.training.score import fit_score, thin
 from vitag_tools.lab.training.tempering import Moment, fit_temper, moments_of
 
-ENCODER_RATE, SCORE_RATE = 5e-3, 1e-2
+ENCODER_RATE, SCORE_RATE = 5e-3, 8e-3
 FINE_TUNING = 0.1  # of those rates
 HELD_OUT_SHARE, FEWEST_HELD_OUT = 0.06, 34  # scenes, on which p is made honest
-FIRST_ROUND_SHARE = 0.08  # of the scenes and the steps, for a rough score that tells which false pairs are hard
+FIRST_ROUND_SHARE = 0.06  # of the scenes and the steps, for a rough score that tells which false pairs are hard
 
 Item = TypeVar("Item")
 Found = TypeVar("Found")
@@ -157,9 +157,8 @@ def _true_pairs(networks: Networks, path: Path) -> TruePairs | None:
 
 
 def _runs(networks: Networks, thin_seed: int | None, scene: Path | Examples) -> Runs | None:
-    if not (found := runs_of(networks, Examples.load(scene) if isinstance(scene, Path) else scene)):
+    if not (runs := runs_of(networks, Examples.load(scene) if isinstance(scene, Path) else scene)):
         return None
-    runs = found[0]
     return (
         runs
         if thin_seed is None

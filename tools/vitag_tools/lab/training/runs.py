@@ -14,11 +14,10 @@ from vitag_edge.tracking.camera import Vectors
 from vitag_engines.networks.bhattacharyya import compare
 from vitag_engines.networks.export import Networks
 from vitag_engines.networks.pair_features import pair_features
-from vitag_engines.signature import SLOT_S, Floats, Mask, TrackNow
+from vitag_engines.signature import SLOT_S, Floats, Mask
 from vitag_tools.lab.training.encoders import encode, pole_lags
 from vitag_tools.lab.training.examples import NOBODY, Examples, Indices
 
-HIDDEN_WEIGHT = 0.3  # no match is published for a hidden track, and its label is less sure
 CHUNK_STEPS = 6000  # at a time, which keeps the work in the processor's cache
 
 
@@ -31,7 +30,9 @@ class Runs(NamedTuple):
     run: NDArray[np.int32]
     awake: Mask
     true: Mask
-    weight: Floats
+    weight: Floats  # how many steps this one stands for
+    track: NDArray[np.int32]  # its rows in the examples
+    phone: NDArray[np.int32]
     ceiling: Floats
     penalty: Floats
     prior: Floats
@@ -45,14 +46,7 @@ class Runs(NamedTuple):
         return runs._replace(rivals=moved[runs.rivals])
 
 
-class Rows(NamedTuple):
-    """Where in the examples each step of the runs is."""
-
-    track: Indices
-    phone: Indices
-
-
-def runs_of(networks: Networks, examples: Examples) -> tuple[Runs, Rows] | None:
+def runs_of(networks: Networks, examples: Examples) -> Runs | None:
     """None if the scene has no pair."""
     steps = len(examples.exposed_s)
     phones_at = np.bincount(examples.phone_step, minlength=steps)
@@ -73,26 +67,40 @@ def runs_of(networks: Networks, examples: Examples) -> tuple[Runs, Rows] | None:
         ]
 
     paired = np.flatnonzero(examples.track_phone != NOBODY)
-    owners = np.full(len(examples.phone_id), NOBODY)
-    owners[examples.track_phone[paired]] = paired
-    own, owner = examples.track_phone[tracks], owners[phones]
-    rivals = np.column_stack([place_of(tracks, own), place_of(owner, phones), place_of(owner, own)]).astype(np.int32)
-
     track_code = encode(networks.track_encoder, examples.tracks(slice(None)))
     phone_code = encode(networks.phone_encoder, examples.phones(slice(None)))
     true_codes = track_code[:, paired], phone_code[:, examples.track_phone[paired]]
     lags = pole_lags(*true_codes, examples.track_id[paired], examples.track_id[tracks]).astype(np.complex64)
     slots = np.round(np.diff(examples.exposed_s, prepend=examples.exposed_s[0] - 2 * SLOT_S) / SLOT_S)
     dt = np.clip(slots * SLOT_S, 2 * SLOT_S, LONGEST_STEP_S).astype(np.float32)[examples.track_step[tracks]]
-    features, step_lags, awake, ceiling, penalty = _features(track_code, phone_code, Rows(tracks, phones), dt, run)
-    seen = TrackNow(*examples.track_now.T).unseen_s[tracks] == 0
-    weight = np.where(seen, 1, HIDDEN_WEIGHT).astype(np.float32)
-    prior = examples.phone_prior[phones]
-    runs = Runs(features, step_lags, lags[awake], run, awake, own == phones, weight, ceiling, penalty, prior, rivals)
-    return runs, Rows(tracks, phones)
+    features, step_lags, awake, ceiling, penalty = _features(track_code, phone_code, (tracks, phones), dt, run)
+
+    # A true pair that has yet to walk cannot match. To the score it is no pair, or its rivals would pay for that.
+    true = (examples.track_phone[tracks] == phones) & (ceiling > 0)
+    carried, owners = np.full(len(examples.track_id), NOBODY), np.full(len(examples.phone_id), NOBODY)
+    carried[tracks[true]], owners[phones[true]] = phones[true], tracks[true]
+    own, owner = carried[tracks], owners[phones]
+    rivals = np.column_stack([place_of(tracks, own), place_of(owner, phones), place_of(owner, own)])
+    return Runs(
+        features=features,
+        step_lags=step_lags,
+        pole_lag=lags[awake],
+        run=run,
+        awake=awake,
+        true=true,
+        weight=np.ones(len(run), np.float32),
+        track=tracks.astype(np.int32),
+        phone=phones.astype(np.int32),
+        ceiling=ceiling,
+        penalty=penalty,
+        prior=examples.phone_prior[phones],
+        rivals=rivals.astype(np.int32),
+    )
 
 
-def _features(track_code: Tensor, phone_code: Tensor, rows: Rows, dt: Floats, run: NDArray[np.int32]) -> list[NDArray]:
+def _features(
+    track_code: Tensor, phone_code: Tensor, rows: tuple[Indices, Indices], dt: Floats, run: NDArray[np.int32]
+) -> list[NDArray]:
     first = np.diff(run, prepend=-1) > 0
     starts, chunks = np.flatnonzero(first), []
     cuts = starts[np.diff(starts // CHUNK_STEPS, prepend=-1) > 0]

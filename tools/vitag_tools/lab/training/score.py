@@ -66,14 +66,24 @@ def with_prior(log_odds: Tensor, scene: Runs) -> Tensor:
 
 
 def neighbour_log_odds(log_odds: Tensor, scene: Runs) -> Tensor:
-    """Of a neighbour of the true matching, against it: this pair dropped if it is true, or else forced in.
-
-    Its softplus is an exact conditional likelihood under the distribution that `assign` assumes.
-    """
+    """Of a neighbour of the true matching, against it: this pair dropped if it is true, or else forced in."""
     padded, rivals = torch.cat([log_odds, torch.zeros(1, 2)]), torch.from_numpy(scene.rivals).long()
     own, theirs, leftover = (padded.index_select(0, each % len(padded)) for each in rivals.T)
     forced = log_odds - own - theirs + softplus(leftover) * (rivals[:, 2:] != NOBODY)
     return torch.where(torch.from_numpy(scene.true)[:, None], -log_odds, forced)
+
+
+def matching_loss(log_odds: Tensor, scene: Runs) -> Tensor:
+    """[2]: the true matching against its neighbours that change one track, and against those that change one phone.
+
+    Each is a conditional likelihood under the distribution that `assign` assumes.
+    """
+    odds = neighbour_log_odds(log_odds, scene).clamp(max=60).exp() * torch.from_numpy(scene.weight)[:, None]
+    total = torch.zeros(2)
+    for rows in (scene.track, scene.phone):
+        sums = torch.zeros(rows.max(initial=0) + 1, 2).index_add(0, torch.from_numpy(rows).long(), odds)
+        total = total + sums.log1p().sum(0) / 2
+    return total
 
 
 def draw_lag_prior(scene: Runs, rng: Generator) -> Tensor:
@@ -93,7 +103,7 @@ def score_scene(network: TrackScore, scene: Runs, rng: Generator) -> Tensor:
 def thin(network: TrackScore, scene: Runs, rng: Generator) -> Runs:
     """Cut false pairs' runs short where `network` has little left to learn from them, and weigh up what stays."""
     neighbours = neighbour_log_odds(with_prior(score_scene(network, scene, rng), scene), scene)
-    gradient = (neighbours.sigmoid().mean(1).numpy() * scene.weight + scene.true).astype(float)
+    gradient = (neighbours.sigmoid().mean(1).numpy() + SURE_AT_GRADIENT * scene.true).astype(float)
     to_come = gradient[::-1].cumsum()[::-1]
     to_come = to_come - np.append(to_come, 0)[np.bincount(scene.run).cumsum()][scene.run]
     chance = np.minimum(LEAST_CHANCE + to_come / SURE_AT_GRADIENT, 1)
@@ -120,7 +130,7 @@ def fit_score(
         features = torch.cat([torch.from_numpy(s.features) * (sees * MIRROR ** int(rng.integers(2))) for s in batch])
         lag_priors = torch.cat([draw_lag_prior(scene, rng) for scene in batch]) * ("steps" not in blind_to)
         losses = [
-            torch.from_numpy(scene.weight) @ softplus(neighbour_log_odds(with_prior(log_odds, scene), scene))
+            matching_loss(with_prior(log_odds, scene), scene)
             for scene, log_odds in zip(batch, raw_log_odds(network, batch, features, lag_priors), strict=True)
         ]
         optimiser.step(torch.stack(losses).sum(0) @ torch.tensor([1, LAG_FREE_WEIGHT]) / usual_true)

@@ -10,12 +10,12 @@ from scipy.optimize import minimize
 
 from vitag_edge.association.assignment import assign
 from vitag_engines.networks.export import Networks
-from vitag_engines.signature import Floats, Mask
+from vitag_engines.signature import Floats, Mask, TrackNow
 from vitag_tools.lab.training.examples import Examples
 from vitag_tools.lab.training.runs import runs_of
 from vitag_tools.lab.training.score import score_scene
 
-EVERY_STEPS = 15
+EVERY_STEPS = 10
 
 
 class Moment(NamedTuple):
@@ -32,15 +32,16 @@ class Moment(NamedTuple):
 
 
 def moments_of(networks: Networks, examples: Examples) -> list[Moment]:
-    if not (found := runs_of(networks, examples)):
+    if not (runs := runs_of(networks, examples)):
         return []
-    (runs, rows), moments = found, []
+    moments, seen = [], TrackNow(*examples.track_now.T).unseen_s[runs.track] == 0
+    true = examples.track_phone[runs.track] == runs.phone
     log_odds = score_scene(networks.track_score, runs, np.random.default_rng(len(runs.run)))[:, 0].numpy()
-    steps, columns = examples.track_step[rows.track], (log_odds, runs.ceiling, runs.prior - runs.penalty)
+    steps, columns = examples.track_step[runs.track], (log_odds, runs.ceiling, runs.prior - runs.penalty)
     for step in np.unique(steps)[::EVERY_STEPS]:
         pairs = np.flatnonzero(steps == step)
-        grid = pairs[np.lexsort((rows.phone[pairs], rows.track[pairs]))].reshape(len(set(rows.track[pairs])), -1)
-        moments.append(Moment._make(each[grid] for each in (*columns, runs.true, runs.weight == 1)))
+        grid = pairs[np.lexsort((runs.phone[pairs], runs.track[pairs]))].reshape(len(set(runs.track[pairs])), -1)
+        moments.append(Moment._make(each[grid] for each in (*columns, true, seen)))
     return moments
 
 
@@ -50,11 +51,13 @@ def fit_temper(moments: Sequence[Moment]) -> tuple[float, float]:
     def log_loss(temper: Floats) -> float:
         total = 0.0
         for each in moments:
-            p = each.marginals(*temper)
-            total -= np.log(np.where(each.true, p, 1 - p)[each.seen].clip(1e-6)).sum()
+            p = each.marginals(*temper).clip(0.5, 0.999)  # only what might become a match matters
+            total -= np.log(np.where(each.true, p, 1 - p)[each.seen]).sum()
         return total
 
     simplex = [(0.9, 0.0), (0.75, 0.0), (0.9, -0.3)]
     options = {"initial_simplex": simplex, "maxfev": 24}
-    scale, shift = minimize(log_loss, simplex[0], method="Nelder-Mead", bounds=[(0.5, 1), (-1, 1)], options=options).x
+    scale, shift = minimize(
+        log_loss, simplex[0], method="Nelder-Mead", bounds=[(0.5, 1), (-1.5, 1.5)], options=options
+    ).x
     return float(scale), float(shift)
