@@ -55,6 +55,14 @@ def watch(zed):
     assert not any(map(is_running, pids(zed)))
 
 
+def test_a_frame_says_how_long_ago_it_was_exposed(watch):
+    watched = watch()
+    watched.more(5)
+    # The SDK's stamp is two or three frame times, at 30 a second, after the exposure.
+    hidden_s = [frame.age_s - age_s for frame, age_s in zip(watched.frames[:5], watched.ages_s, strict=False)]
+    assert 2 / 30 < np.median(hidden_s) < 3 / 30
+
+
 def pids(zed):
     return [call[1] for call in zed.calls if call[0] == "open"]
 

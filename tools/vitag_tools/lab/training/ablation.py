@@ -13,7 +13,7 @@ from vitag_tools.lab.simulator.real_data import MODELLED, RealData
 from vitag_tools.lab.training.curriculum import Recipe
 from vitag_tools.lab.training.recipe import Sources, Trainer, seed_torch
 
-ABLATION_RECIPE = Recipe(scenes=340, translator_steps=2500, evidence_steps=1000)
+ABLATION_RECIPE = Recipe(scenes=238, translator_steps=2000, evidence_steps=800)
 
 # The features that compare the two encoders' Gaussians. Without them the score has the steps, the ranges, the heading
 # and the path, which are physics.
