@@ -38,14 +38,12 @@ tests:
     input_series:
       - {series: 'vitag_alerts_total{outcome="expired",instance="sick"}', values: 0x5 1x5}
       - {series: 'vitag_alerts_total{outcome="expired",instance="well"}', values: 0x10}
-      - {series: 'vitag_alerts_total{outcome="no_subscriber",instance="unheard"}', values: 0x5 1x5}
+      - {series: 'vitag_alerts_total{outcome="no_subscriber",instance="sick"}', values: 0x5 1x5}
       - {series: 'vitag_alerts_total{outcome="acknowledged",instance="well"}', values: 0+1x10}
     promql_expr_test:
       - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
         eval_time: 10m
-        exp_samples:
-          - {labels: '{alertname="VitagAlertsLost",instance="sick"}', value: 1}
-          - {labels: '{alertname="VitagAlertsLost",instance="unheard"}', value: 1}
+        exp_samples: [{labels: '{alertname="VitagAlertsLost",instance="sick"}', value: 2}]
 
   - name: VitagDegraded
     interval: 1m
