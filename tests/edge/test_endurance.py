@@ -44,6 +44,7 @@ def test_memory_is_flat_over_a_day_and_100_000_tracks():
 
 def run_at_the_limits():
     site = simulate("room", 1, 10).site
+    site.rules = []
     site.zones = [Zone(str(n), [(n, 0), (n + 1, 0), (n, 9)]) for n in range(limits.MAX_ZONES)]
     pipeline = open_pipeline(Config("sim", site))
     for frame in range(12):

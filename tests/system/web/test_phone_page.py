@@ -240,7 +240,7 @@ def test_it_shows_what_the_pole_says_of_it(pole, phone, camera):
     phone.join(as_events(ACC / 9.81, GYRO, POSE))
     expect(reason).to_contain_text("Send m/s², not g")
     expect(phone.state).to_have_text("Not protected")
-    phone.page.evaluate("probe.hold", as_events(ACC, GYRO, POSE))
+    phone.page.evaluate("sample => { probe.stall(); probe.hold(sample) }", as_events(ACC, GYRO, POSE))
     expect(reason).to_contain_text("once it has picked you out")
 
     def say(state):
