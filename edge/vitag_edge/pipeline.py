@@ -103,7 +103,7 @@ class Pipeline:
         """Whom the pole has no room for."""
         reasons = {
             f"over {MAX_PHONES} phones stream, so those least likely to be in view get only announcements": (
-                self.phones.waiting
+                now_s - self.phones.waited_s < TURNED_AWAY_FOR_S
             ),
             f"over {MAX_CONNECTED_PHONES} phones are connected, and the last to come get nothing": (
                 now_s - self.phones.refused_s < TURNED_AWAY_FOR_S

@@ -22,7 +22,7 @@ class Phones(Mapping[str, Phone]):
         self.history = History(MAX_PHONES)
         self.connected: dict[str, Phone] = {}
         self.waiting = 0  # for a matching slot, at the last tick
-        self.ranged_s = self.refused_s = -math.inf  # when any phone last had a range, and one was last turned away
+        self.ranged_s = self.waited_s = self.refused_s = -math.inf  # when each last happened to any phone
         self._holders: dict[str, Phone] = {}
         self._free_rows = list(reversed(range(MAX_PHONES)))
         self._ids = count()
@@ -69,7 +69,7 @@ class Phones(Mapping[str, Phone]):
             for device, phone in (() if self._free_rows else self.connected.items())
             if phone.row is None and phone.slot is not None and now_s - phone.sampled_s < MATCHABLE_FOR_S
         }
-        self.waiting = len(waiting)
+        self.waiting, self.waited_s = len(waiting), now_s if waiting else self.waited_s
         for giver, taker in exchanges(self._holders, waiting, now_s) if waiting else ():
             self._release(giver, now_s)
             self._admit(taker, now_s)

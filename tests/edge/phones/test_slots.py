@@ -27,7 +27,7 @@ def test_a_walker_takes_the_slot_of_a_phone_on_a_desk_and_both_are_told():
     assert "over 256 phones" in core.pipeline.turned_away(core.now_s)[0]
     assert core.why(DESKS[-1])[-1].reason == "waiting"
 
-    core.run(16, DESKS[-50:], camera=False)
+    core.run(18, DESKS[-50:], camera=False)
     assert set(core.pipeline.phones) == set(DESKS[-50:]) and not core.pipeline.turned_away(core.now_s)
 
 

@@ -50,7 +50,9 @@ def test_a_flood_is_refused_and_the_other_phones_are_still_served(broker, spy, s
     series, (memory, *_), lines, began_s = len(pole.samples()), pole.resources(), len(pole.lines), time.monotonic()
 
     flood(broker.port, seconds)
-    eventually(lambda: pole.metric("vitag_phones_waiting") > MAX_PHONES and pole.dropped("too_fast"))
+    eventually(
+        lambda: pole.metric("vitag_phones_connected") > MAX_PHONES and pole.reason("full") and pole.dropped("too_fast")
+    )
     during = spy.seen("matches", began_s)
     assert street.precision(during) > 0.9
     pole.raise_alerts("after")
