@@ -23,6 +23,7 @@ from vitag_edge.alerts.rules import (
 )
 from vitag_edge.alerts.standing import review
 from vitag_edge.association.matcher import Matching
+from vitag_edge.association.prior import RANGING_FOR_S
 from vitag_edge.config import Config
 from vitag_edge.limits import MAX_PHONES
 from vitag_edge.phones.phone import Phone
@@ -32,6 +33,9 @@ from vitag_engines.signature import Mask
 
 FRESH_FRAME_S = 1.0
 STANDING_EVERY_S = 1.0
+# An alert cannot be taken back, and goes in the first of many frames that p passes the bar. A phone that cannot range
+# is mostly near that bar just then, so its alert may have only this share of a match's doubt.
+UNRANGED_DOUBT = 0.5
 
 RuleKey = tuple[str, str | None]  # name and zone
 
@@ -73,6 +77,11 @@ class Alerter:
         for key, watched in self._watches.items():
             rule, placements = watched.rule, _placements(matching, phones, motion, watched.concerned(motion))
             for device, occasion in watched.due(placements, now_s):
+                p, needed = placements[device].p, 1 - UNRANGED_DOUBT * (1 - matching.min_p)
+                if p < needed and now_s - phones[device].ranged_s > RANGING_FOR_S:
+                    detail = f"rule {rule.name!r} holds, but p = {p:.2f} and an alert needs {needed:.2f}"
+                    self.log.note_rarely(device, now_s, "unsure", detail)
+                    continue
                 cooldown = self._pseudonym(device), key
                 if (wait_s := self._quiet_until_s.get(cooldown, now_s) - now_s) > 0:
                     if not occasion.excused:
@@ -80,7 +89,7 @@ class Alerter:
                     occasion.excused = True
                     continue
                 occasion.alerted, self._quiet_until_s[cooldown] = True, now_s + rule.cooldown_s
-                data = AlertData(*key, rule.severity, rule.text, round(placements[device].p, 3), expires_t=0)
+                data = AlertData(*key, rule.severity, rule.text, round(p, 3), expires_t=0)
                 self._note(device, data, now_s, held=self._shadow)
                 alert = self._alert(str(self._new_id()), device, phones[device], data, now_s + rule.expiry_s)
                 outgoing += [] if self._shadow else [alert]

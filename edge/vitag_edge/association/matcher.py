@@ -23,6 +23,9 @@ BESIDE_M = 1.2
 # The graphs run every so many slots. They are told the time between steps, so a crowd can do with fewer.
 STEP_SLOTS, CROWD_STEP_SLOTS, CROWD_PAIRS = 2, 5, 8192
 LONGEST_STEP_S = 0.6
+# Without ranges all rests on gait and course, and on composite scenes those fit a stranger more often than on
+# simulated ones. This much is taken off the log odds of such a phone.
+UNRANGED_CAUTION = 1.3
 
 
 @dataclass(frozen=True)
@@ -93,7 +96,8 @@ class Matcher:
             with self._stage("assign"):
                 population = step.population if step else population_of(known, snapshot.arrived_s)
                 fresh = np.array([snapshot.arrived_s - phone.sampled_s < MATCHABLE_FOR_S for phone in known], bool)
-                prior = np.where(table.scored & fresh, self._prior.log_odds(len(track_ids), population), -np.inf)
+                prior = self._prior.log_odds(len(track_ids), population) - UNRANGED_CAUTION * ~population.ranging
+                prior = np.where(table.scored & fresh, prior, -np.inf)
                 self._log_odds = table.scores["log_odds"][0] + prior
                 self._assignment = assign(self._log_odds)
                 if step:

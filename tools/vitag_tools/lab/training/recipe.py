@@ -29,6 +29,7 @@ ENCODER_RATE, SCORE_RATE = 5e-3, 8e-3
 FINE_TUNING = 0.1  # of those rates
 HELD_OUT_SHARE, FEWEST_HELD_OUT = 0.06, 34  # scenes, on which p is made honest
 FIRST_ROUND_SHARE = 0.06  # of the scenes and the steps, for a rough score that tells which false pairs are hard
+SECOND_ROUND_SHARE, BIAS_STD = 0.6, 0.3  # of the steps; and see `fit_score`
 
 Item = TypeVar("Item")
 Found = TypeVar("Found")
@@ -61,6 +62,8 @@ class Trainer:
     def train(self) -> Model:
         self.train_encoders()
         self.train_score(self.thinned_runs())
+        if not self._fine_tuning:
+            self.train_again()
         self.temper()
         return self.networks.export()
 
@@ -82,6 +85,11 @@ class Trainer:
             self.networks, pairs, steps, self._rate(ENCODER_RATE), self._rng(), self._stepper("Encoders", steps)
         )
 
+    def train_again(self) -> None:
+        """On the false pairs that the trained score finds hard, which are not all those that the rough one did."""
+        scenes = self._runs([*self._sources.labelled, *self._scenes], self._recipe.seed + 1)
+        self.train_score(scenes, SECOND_ROUND_SHARE, bias_std=BIAS_STD)
+
     def thinned_runs(self) -> list[Runs]:
         scenes: list[Path | Examples] = [*self._sources.labelled, *self._scenes]
         if not self._fine_tuning:
@@ -89,14 +97,18 @@ class Trainer:
             self.train_score(self._runs(first, None), share=FIRST_ROUND_SHARE / 2)
         return self._runs(scenes, self._recipe.seed)
 
-    def train_score(self, scenes: list[Runs], share: float = 1.0, blind_to: Sequence[str] = ()) -> None:
+    def train_score(
+        self, scenes: list[Runs], share: float = 1.0, blind_to: Sequence[str] = (), bias_std: float = 0.0
+    ) -> None:
         if not scenes:
             raise UserError(
                 "--scenes: there is no labelled scene to train on. Ask for some, or give labelled recordings."
             )
         steps = max(1, round(share * self._recipe.evidence_steps))
         advance = self._stepper("Track score", steps)
-        fit_score(self.networks.track_score, scenes, steps, self._rate(SCORE_RATE), self._rng(), advance, blind_to)
+        fit_score(
+            self.networks.track_score, scenes, steps, self._rate(SCORE_RATE), self._rng(), advance, blind_to, bias_std
+        )
 
     def temper(self) -> None:
         """A short recipe has too few scenes to spare, and keeps the values that it started with."""

@@ -12,7 +12,7 @@ from torch.nn.functional import softplus
 
 from vitag_engines.networks.pair_features import FEATURES, MIRRORED
 from vitag_engines.networks.track_score import TrackScore
-from vitag_engines.signature import SCORE_WIDTH
+from vitag_engines.signature import SCORE_WIDTH, Floats
 from vitag_tools.lab.training.examples import NOBODY
 from vitag_tools.lab.training.optimiser import Optimiser
 from vitag_tools.lab.training.runs import Runs
@@ -111,6 +111,12 @@ def thin(network: TrackScore, scene: Runs, rng: Generator) -> Runs:
     return scene._replace(weight=(scene.weight / chance).astype(np.float32)).keep(kept)
 
 
+def _augmented(scene: Runs, bias_stds: Floats, rng: Generator) -> Tensor:
+    runs, run = np.unique(scene.run[scene.awake], return_inverse=True)
+    biases = torch.from_numpy(rng.standard_normal((len(runs), FEATURES.size), np.float32) * bias_stds)
+    return torch.from_numpy(scene.features) * MIRROR ** int(rng.integers(2)) + biases[run]
+
+
 def fit_score(
     network: TrackScore,
     scenes: Sequence[Runs],
@@ -119,15 +125,21 @@ def fit_score(
     rng: Generator,
     advance: Callable[[float], None],
     blind_to: Sequence[str] = (),
+    bias_std: float = 0.0,
 ) -> None:
-    """`blind_to` names features to do without, for the ablation."""
+    """`blind_to` names features to do without, for the ablation.
+
+    Each run's features are given a random bias of `bias_std` times their own spread. The score then cannot learn a
+    run by heart, nor lean on a fineness that real people do not share with simulated ones.
+    """
     optimiser, sees = Optimiser(network, steps, rate, advance), features_but(blind_to, 0)
     usual_true = BATCH_STEPS * sum(scene.true.sum() + 1 for scene in scenes) / sum(len(scene.run) for scene in scenes)
+    bias_stds = bias_std * np.concatenate([scene.features for scene in scenes[:50]]).astype(np.float32).std(axis=0)
     for _ in range(steps):
         batch: list[Runs] = []
         while len(batch) < len(scenes) and sum(len(scene.features) for scene in batch) < BATCH_STEPS:
             batch.append(scenes[int(rng.integers(len(scenes)))])
-        features = torch.cat([torch.from_numpy(s.features) * (sees * MIRROR ** int(rng.integers(2))) for s in batch])
+        features = torch.cat([_augmented(scene, bias_stds, rng) for scene in batch]) * sees
         lag_priors = torch.cat([draw_lag_prior(scene, rng) for scene in batch]) * ("steps" not in blind_to)
         losses = [
             matching_loss(with_prior(log_odds, scene), scene)

@@ -15,7 +15,8 @@ from vitag_tools.lab.training.examples import Examples
 from vitag_tools.lab.training.runs import runs_of
 from vitag_tools.lab.training.score import score_scene
 
-EVERY_STEPS = 10
+EVERY_STEPS = 15
+MOST_SHIFT = 0.1  # more would overrule the prior, which is all that guards against phones out of view
 
 
 class Moment(NamedTuple):
@@ -55,9 +56,9 @@ def fit_temper(moments: Sequence[Moment]) -> tuple[float, float]:
             total -= np.log(np.where(each.true, p, 1 - p)[each.seen]).sum()
         return total
 
-    simplex = [(0.9, 0.0), (0.75, 0.0), (0.9, -0.3)]
-    options = {"initial_simplex": simplex, "maxfev": 24}
+    simplex = [(0.9, MOST_SHIFT), (0.8, MOST_SHIFT), (0.9, -0.2)]
+    options = {"initial_simplex": simplex, "maxfev": 12}
     scale, shift = minimize(
-        log_loss, simplex[0], method="Nelder-Mead", bounds=[(0.5, 1), (-1.5, 1.5)], options=options
+        log_loss, simplex[0], method="Nelder-Mead", bounds=[(0.5, 1), (-1, MOST_SHIFT)], options=options
     ).x
     return float(scale), float(shift)
