@@ -11,7 +11,7 @@ from vitag_edge.association.calibration import Calibration, Learned
 from vitag_edge.association.inputs import PhoneReadings, phone_inputs, track_inputs
 from vitag_edge.association.pair_table import PairTable
 from vitag_edge.association.prior import Population, Prior, population_of
-from vitag_edge.phones.phone import MATCHABLE_FOR_S
+from vitag_edge.phones.phone import MATCHABLE_FOR_S, WAIT_S
 from vitag_edge.phones.registry import Phones
 from vitag_edge.protocol import Match, Refused
 from vitag_edge.site import Site
@@ -23,6 +23,7 @@ BESIDE_M = 1.2
 # The graphs run every so many slots. They are told the time between steps, so a crowd can do with fewer.
 STEP_SLOTS, CROWD_STEP_SLOTS, CROWD_PAIRS = 2, 5, 8192
 LONGEST_STEP_S = 0.6
+STALLED_AFTER_S = 0.5
 # Without ranges all rests on gait and course, and on composite scenes those fit a stranger more often than on
 # simulated ones. This much is taken off the log odds of such a phone.
 UNRANGED_CAUTION = 1.3
@@ -121,7 +122,9 @@ class Matcher:
         outputs = self._backend.step(inputs, self._stage)
         if not np.isfinite(outputs.scores.sum() + outputs.next_state.sum()):
             raise Refused("not_finite")  # before it can reach any pair's state
-        self._table.keep(outputs)
+        # A still phone that falls silent has said nothing new. The graphs would read the gap as a change.
+        stalled = [phone.still_s > WAIT_S and snapshot.exposed_s - phone.sampled_s > STALLED_AFTER_S for phone in known]
+        self._table.keep(outputs, np.array(stalled, bool))
         self._stepped_slot = snapshot.slot
         return Step(inputs, population_of(known, snapshot.arrived_s), readings)
 

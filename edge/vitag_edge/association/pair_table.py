@@ -33,8 +33,11 @@ class PairTable:
         self._track_ids, self._phone_ids = track_ids, phone_ids
         return True
 
-    def keep(self, outputs: Outputs) -> None:
-        self.outputs, self.scored = outputs, np.ones_like(self.scored)
+    def keep(self, outputs: Outputs, held: Mask) -> None:
+        """The pairs of the phones that are `held` [M] stay as they were."""
+        outputs.scores[..., held] = self.outputs.scores[..., held]
+        outputs.next_state[..., held] = self.outputs.next_state[..., held]
+        self.outputs, self.scored = outputs, self.scored | ~held
 
 
 def _reordered(held: list[int], wanted: list[int], *arrays: tuple[np.ndarray, int]) -> list[np.ndarray]:

@@ -33,7 +33,7 @@ class Population(NamedTuple):
 
 def population_of(phones: Sequence[Phone], now_s: float) -> Population:
     return Population(
-        np.array([now_s - phone.ranged_s < RANGING_FOR_S for phone in phones], bool),
+        np.array([phone.heard_s - phone.ranged_s < RANGING_FOR_S for phone in phones], bool),
         np.array([now_s - phone.walked_s < ABOUT_FOR_S for phone in phones], bool),
     )
 

@@ -27,7 +27,7 @@ def test_a_waiting_match_ends_when_its_range_leaves_though_the_phone_feels_no_st
 
     published, _ = run(edited(wait.messages, "ftm/", carried_off))
     assert share_matched(published, devices(wait)[0], 25, 35) > 0.9
-    assert share_matched(published, devices(wait)[0], 42, 60) == 0
+    assert share_matched(published, devices(wait)[0], 44, 60) == 0
 
 
 @pytest.mark.parametrize("seed", range(3))

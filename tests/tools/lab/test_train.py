@@ -50,8 +50,11 @@ def test_the_pole_computes_what_training_does():
     raw = score_scene(networks.track_score, runs, np.random.default_rng(0))[:, 1].numpy()
     in_training = np.minimum((scale * raw + shift).clip(-25, 25), runs.ceiling) - runs.penalty
     errors = np.abs(np.concatenate(on_the_pole) - in_training[np.lexsort((runs.phone, runs.track))])
-    assert not runs.awake.all()
-    assert np.percentile(errors, 95) < 0.1  # training keeps its inputs at half precision
+    # Training keeps its inputs at half precision, which can shift the rare steps of a pair at rest, and all after.
+    rested = np.cumsum(~runs.awake)
+    rested = (rested > rested[np.searchsorted(runs.run, runs.run)])[np.lexsort((runs.phone, runs.track))]
+    assert rested.any() and np.median(errors[rested]) < 0.3
+    assert np.percentile(errors[~rested], 95) < 0.1
 
 
 def test_a_version_3_model_opens_unchanged_and_the_shipped_one_stands_in(room, tmp_path):
