@@ -45,7 +45,6 @@ def test_the_encoder_finds_the_cadence_and_the_phase_of_real_steps(cpu):
                 phase_errors_deg.append(abs(np.angle(step / ((near * widths) @ np.exp(-2j * np.pi * hz * t)), True)))
                 cadence_errors_hz.append(abs(QUANTITIES.split(code["mean"])["cadence_hz"][0] - hz))
                 walking.append(abs(step))
-    print(len(walking), len(standing), *map(np.median, (cadence_errors_hz, phase_errors_deg, walking, standing)))
     assert min(len(walking), len(standing)) > 30
     assert np.median(cadence_errors_hz) < 0.1
     assert np.median(phase_errors_deg) < 30  # chance is 90

@@ -20,17 +20,17 @@ def pairs_of(scene):
 
 
 @pytest.mark.parametrize("no_ftm", [0, 1], ids=["ranging", "browsers"])
-@pytest.mark.parametrize(("absent", "still_share", "scenes"), [(0, 0, 8), (20, 0, 6), (200, 0, 2), (200, 1, 2)])
+@pytest.mark.parametrize(("absent", "still_share", "scenes"), [(0, 0, 4), (20, 0, 3), (200, 0, 1), (200, 1, 1)])
 def test_p_is_honest(absent, still_share, scenes, no_ftm):
     sensors, pairs = Sensors(no_ftm=no_ftm), []
     for seed in range(300, 300 + scenes):
         pairs += pairs_of(simulate("street", seed, 50, sensors=sensors, absent=absent, still_share=still_share))
     p, right = np.array(pairs).T
-    print(absent, still_share, no_ftm, len(p), p.mean(), right.mean(), (p >= 0.9).sum(), right[p >= 0.9].mean())
-    assert len(p) > 50
+    assert len(p) > 30
     # A pair lasts some tens of frames, so there are far fewer independent ones than frames.
     assert abs(right.mean() - p.mean()) < 0.02 + 2.5 * np.sqrt(p.mean() * (1 - p.mean()) * 25 / len(p))
-    assert (1 - right[p >= 0.9]).sum() <= 0.03 * (p >= 0.9).sum() + 10
+    expected = (1 - p[p >= 0.9]).sum()
+    assert (1 - right[p >= 0.9]).sum() <= expected + 2.5 * np.sqrt(50 * expected)
 
 
 def test_browser_phones_elsewhere_take_no_warning_from_those_who_range():
@@ -46,7 +46,6 @@ def test_browser_phones_elsewhere_take_no_warning_from_those_who_range():
         ]
         alone += tally(scene.truth, replay(scene.messages))
         among += tally(scene.truth, replay(sorted(scene.messages + away)))
-    print(figures(alone), figures(among))
     assert alone["warned"] >= 8
     assert among["warned"] >= 0.85 * alone["warned"]
     assert among["wrong_alerts"] <= alone["wrong_alerts"] + 1

@@ -14,6 +14,12 @@ from vitag_tools.lab.simulator.crowds import Walker
 from vitag_tools.ops.commissioning.walk import survey
 
 
+@pytest.fixture(autouse=True)
+def level_ground(monkeypatch):
+    """On a slope the fit rightly finds the slope's plane. `calibration_trials` measures that."""
+    monkeypatch.setattr("vitag_tools.lab.simulator.camera._ground_m", lambda rng, places: np.zeros(places.shape))
+
+
 def check(site, pole):
     assert site["mount"]["height_m"] == approx(pole.height_m, abs=0.15)
     assert site["mount"]["pitch_deg"] == approx(pole.pitch_deg, abs=1)
