@@ -7,7 +7,6 @@ from vitag_tools.lab.evaluation.estimates import (
     average_precision,
     first_match_s,
     idp,
-    mean_of_trainings,
     never_matched,
     over_thresholds,
     recall_at,
@@ -95,9 +94,9 @@ def test_idp_is_a_mean_of_scenes_whatever_their_size():
     assert idp([result("a", rows=1000, rows_right=1000), result("b", rows=10, rows_right=5)]).value == 75.0
 
 
-def banded(scene, *bands, training=0):
+def banded(scene, *bands):
     by_p = {band: {"pairs": pairs, "right": right} for band, (pairs, right) in enumerate(bands)}
-    return Result("row", scene, "room", "", {"holders": 200}, by_p=by_p, training=training)
+    return Result("row", scene, "room", "", {"holders": 200}, by_p=by_p)
 
 
 def test_recall_at_equal_precision_takes_the_lowest_threshold_that_reaches_it():
@@ -109,14 +108,3 @@ def test_recall_at_equal_precision_takes_the_lowest_threshold_that_reaches_it():
     timid = [banded("a", (100, 50), (80, 80)), banded("b", (0, 0), (20, 20))]
     gap = over_thresholds(recall_at(98), timid, less=[banded("a", (100, 100)), banded("b", (40, 40))])
     assert (gap.value, gap.interval) == (-10, (-10, -10))
-
-
-def test_trainings_that_differ_widen_an_interval_and_are_not_counted_as_scenes():
-    results = [banded(scene, (n, n), training=seed) for scene in "ab" for seed, n in enumerate([100, 140])]
-    estimate = over_thresholds(recall_at(98), results)
-    assert (estimate.value, estimate.interval) == (60, (50, 70))
-    means = mean_of_trainings([result("a", [1], right=2), result("b", right=7), result("a", [None], wrong=4)])
-    assert [(mean.counts, mean.delays_s) for mean in means] == [
-        ({"right": 1, "wrong": 2}, [1, None]),
-        ({"right": 7}, []),
-    ]
