@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from itertools import pairwise
 
 import numpy as np
 
@@ -10,10 +11,22 @@ from vitag_engines.bundle import Model
 from vitag_engines.cuda.device import JETSON_RELEASE
 from vitag_engines.errors import EngineError
 from vitag_engines.onnx_probe import cores_off, runtime_fault, runtime_remedy
-from vitag_engines.signature import GRAPHS, TRACK_SCORE, Floats, Inputs, Outputs, Signature, shape_of
+from vitag_engines.signature import (
+    BHATTACHARYYA,
+    GRAPHS,
+    PHONE_ENCODER,
+    TRACK_ENCODER,
+    TRACK_SCORE,
+    Floats,
+    Inputs,
+    Outputs,
+    Signature,
+    shape_of,
+)
 from vitag_engines.stages import StageTimer, untimed
 
 BLOCK_PAIRS = 3000  # more at once would not stay in the processor's cache
+BY_TRACK = [name for name, shape in TRACK_SCORE.inputs.items() if shape[-1] == "N"]
 
 
 class CpuBackend:
@@ -33,12 +46,13 @@ class CpuBackend:
 
     def step(self, inputs: Inputs, stage: StageTimer = untimed) -> Outputs:
         tensors, (tracks, phones) = inputs._asdict(), inputs.sizes
-        for graph in GRAPHS:
+        in_blocks = tracks * phones > BLOCK_PAIRS
+        for graph in (TRACK_ENCODER, PHONE_ENCODER) if in_blocks else GRAPHS:
             with stage(graph.stage):
-                if graph is TRACK_SCORE and tracks * phones > BLOCK_PAIRS:
-                    tensors |= self._score_in_blocks(tensors, tracks, phones)
-                else:
-                    tensors |= self.run(graph, tensors, tracks, phones)
+                tensors |= self.run(graph, tensors, tracks, phones)
+        if in_blocks:
+            with stage(TRACK_SCORE.stage):
+                tensors |= self._score_in_blocks(tensors, tracks, phones, stage)
         return Outputs(*(tensors[name] for name in Outputs._fields))
 
     def run(self, graph: Signature, tensors: dict[str, Floats], tracks: int, phones: int) -> dict[str, Floats]:
@@ -47,16 +61,22 @@ class CpuBackend:
             return {name: np.zeros(shape_of(name, tracks, phones), np.float32) for name in graph.outputs}
         return dict(zip(graph.outputs, self._sessions[graph.name].run(None, feed), strict=True))
 
-    def _score_in_blocks(self, tensors: dict[str, Floats], tracks: int, phones: int) -> dict[str, Floats]:
-        blocks = []
-        for rows in np.array_split(np.arange(tracks), math.ceil(tracks * phones / BLOCK_PAIRS)):
-            cut = {
-                name: tensors[name].take(rows, shape.index("N"))
-                for name, shape in TRACK_SCORE.inputs.items()
-                if "N" in shape
-            }
-            blocks.append(self.run(TRACK_SCORE, tensors | cut, len(rows), phones))
-        return {
-            name: np.concatenate([block[name] for block in blocks], shape.index("N"))
-            for name, shape in TRACK_SCORE.outputs.items()
-        }
+    def _score_in_blocks(
+        self, tensors: dict[str, Floats], tracks: int, phones: int, stage: StageTimer
+    ) -> dict[str, Floats]:
+        """Each block of tracks writes its state in place, as that is too large to copy."""
+        session, scores = self._sessions[TRACK_SCORE.name], []
+        state = np.empty(shape_of("next_state", tracks, phones), np.float32)
+        blocks = math.ceil(tracks * phones / BLOCK_PAIRS)
+        for start, end in pairwise(tracks * np.arange(blocks + 1) // blocks):
+            cut = tensors | {name: tensors[name][..., start:end].copy() for name in BY_TRACK}
+            with stage(BHATTACHARYYA.stage):
+                cut |= self.run(BHATTACHARYYA, cut, end - start, phones)
+            binding, rows = session.io_binding(), state[start:end]
+            for name in TRACK_SCORE.inputs:
+                binding.bind_cpu_input(name, cut[name])
+            binding.bind_output("scores")
+            binding.bind_output("next_state", "cpu", 0, np.float32, rows.shape, rows.ctypes.data)
+            session.run_with_iobinding(binding)
+            scores.append(binding.get_outputs()[0].numpy())
+        return {"scores": np.concatenate(scores, 1), "next_state": state}

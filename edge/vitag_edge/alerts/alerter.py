@@ -5,8 +5,9 @@ from __future__ import annotations
 import math
 import uuid
 from collections import Counter, deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import compress
 
 import shapely
 
@@ -28,6 +29,7 @@ from vitag_edge.alerts.rules import (
     rules_of,
 )
 from vitag_edge.alerts.visits import Visits
+from vitag_edge.association.assignment import Pair
 from vitag_edge.association.matcher import Matching
 from vitag_edge.association.prior import RANGING_FOR_S
 from vitag_edge.config import Config
@@ -38,7 +40,6 @@ from vitag_edge.phones.registry import Phones
 from vitag_edge.protocol import Alert, AlertData, Announcement, Feedback, Outgoing, Receipt, Topic, hash_device
 from vitag_edge.site import Approach, Enter
 from vitag_edge.view import AlertView
-from vitag_engines.signature import Mask
 
 FRESH_FRAME_S = 1.0
 REVIEW_EVERY_S = 1.0
@@ -199,7 +200,7 @@ class Alerter:
     def _announce(self, phones: Phones, now_s: float) -> list[Outgoing]:
         placements = {}
         if (matching := self._fresh(now_s)) and self.announcements:
-            placed = _placements(matching, phones, present_motion(matching.snapshot))
+            placed = _placements(matching, phones, present_motion(matching.snapshot), matching.placed())
             placements = {device: placement for device, placement in placed.items() if placement.unseen_s < IN_SIGHT_S}
         outgoing = []
         for device, alert_id, data, broadcast, repeat, held in self.announcements.due(
@@ -234,20 +235,23 @@ def _affected_placements(
     evaluator: RuleEvaluator, matching: Matching, phones: Mapping[str, Phone], motion: TrackMotion
 ) -> dict[str, Placement]:
     """A zone's rule has nothing to say of those who are far from it, unless they have just been near."""
-    area = evaluator.affected(motion) if matching.pairs else None
-    if area is not None:
-        near, devices = area.tolist(), matching.devices
-        pairs = [pair for pair in matching.pairs if near[pair.track] or (devices[pair.phone],) in evaluator.episodes]
-        matching = replace(matching, pairs=pairs)
-    return _placements(matching, phones, motion, area) if matching.pairs else {}
+    if not matching.pairs:
+        return {}
+    if (area := evaluator.affected(motion)) is None:
+        return _placements(matching, phones, motion, matching.placed())
+    near, devices = area.tolist(), matching.devices
+    kept = [near[pair.track] or (devices[pair.phone],) in evaluator.episodes for pair in matching.pairs]
+    if not any(kept):
+        return {}
+    return _placements(matching, phones, motion, compress(matching.placed(area), kept))
 
 
 def _placements(
-    matching: Matching, phones: Mapping[str, Phone], motion: TrackMotion, area: Mask | None = None
+    matching: Matching, phones: Mapping[str, Phone], motion: TrackMotion, chances: Iterable[tuple[Pair, float]]
 ) -> dict[str, Placement]:
     tracks, arrived_s, placements = matching.snapshot.tracks, matching.snapshot.arrived_s, {}
     ids, positions, unseen_s = tracks.id.tolist(), motion.position.tolist(), tracks.unseen_s.tolist()
-    for pair, p in zip(matching.pairs, matching.p_place(area), strict=True):
+    for pair, p in chances:
         if p >= matching.min_p and (phone := phones.get(device := matching.devices[pair.phone])):
             row, setting_off = pair.track, arrived_s - phone.set_off_s < FIRST_STEP_S
             placements[device] = Placement(ids[row], positions[row], p, row, unseen_s[row], phone.still_s, setting_off)

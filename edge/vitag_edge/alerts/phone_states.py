@@ -32,7 +32,7 @@ def review(
     """Log each change, and yield the states that are due. `matching` is None when no frame is fresh."""
     chances: dict[str, tuple[float, float]] = {}  # of the person, and of the place
     if matching:
-        for pair, p_place in zip(matching.pairs, matching.p_place(), strict=True):
+        for pair, p_place in matching.placed():
             chances[matching.devices[pair.phone]] = pair.p, p_place
     period_s = max(REPEAT_S, len(phones.connected) / REPEATS_PER_S)
     for device, phone in phones.connected.items():

@@ -176,6 +176,6 @@ def _placed(matching: Matching) -> dict[int, str]:
     ids = matching.snapshot.tracks.id.tolist()
     return {
         ids[pair.track]: matching.devices[pair.phone]
-        for pair, p_place in zip(matching.pairs, matching.p_place(), strict=True)
+        for pair, p_place in matching.placed()
         if p_place >= matching.min_p
     }

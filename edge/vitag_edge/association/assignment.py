@@ -39,8 +39,8 @@ class Assignment(NamedTuple):
 
 
 def assign(log_odds: Floats) -> Assignment:
-    log_odds = np.where(np.isfinite(log_odds), np.minimum(log_odds, MAX_LOG_ODDS), -np.inf).astype(np.float64)
-    marginals, likely = _marginals(np.exp(log_odds)), log_odds > 0
+    log_odds = np.where(log_odds < np.inf, np.minimum(log_odds, MAX_LOG_ODDS), -np.inf)
+    marginals, likely = _marginals(np.exp(log_odds).astype(np.float64)), log_odds > 0  # products of odds need the range
     tracks, phones = np.flatnonzero(likely.any(axis=1)), np.flatnonzero(likely.any(axis=0))
     rows, columns = linear_sum_assignment(np.maximum(log_odds[tracks][:, phones], 0), maximize=True)
     best = tracks[rows], phones[columns]

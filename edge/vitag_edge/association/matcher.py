@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -69,14 +70,14 @@ class Matching:
             if unseen_s[track] == 0
         ]
 
-    def p_place(self, area: Mask | None = None) -> list[float]:
-        """For each pair, the chance that the phone is where its track is, whoever holds it.
+    def placed(self, area: Mask | None = None) -> Iterator[tuple[Pair, float]]:
+        """Each pair, and the chance that the phone is where its track is, whoever holds it.
 
         That means with that track or one right beside it, or with any that shares the `area` [N] with it.
         """
         tracks, beside, elsewhere = self._phone_places
         p = beside if area is None else beside + area[tracks] * (elsewhere @ area)
-        return np.minimum(p, 1).tolist()
+        return zip(self.pairs, np.minimum(p, 1).tolist(), strict=True)
 
     @cached_property
     def _phone_places(self) -> tuple[list[int], Floats, Floats]:
@@ -106,7 +107,7 @@ class Matcher:
                 population = step.population if step else population_of(known, snapshot.arrived_s)
                 fresh = np.array([snapshot.arrived_s - phone.sampled_s < MATCHABLE_FOR_S for phone in known], bool)
                 prior = self._prior.log_odds(len(track_ids), population) - UNRANGED_CAUTION * ~population.ranging
-                prior = np.where(table.scored & fresh, prior, -np.inf)
+                prior = np.where(table.scored & fresh, prior.astype(np.float32), np.float32(-np.inf))
                 self._log_odds = table.scores["log_odds"][0] + prior
                 self._assignment = assign(self._log_odds)
                 if step:

@@ -46,10 +46,12 @@ class PairTable:
 
     def keep(self, outputs: Outputs, columns: Indices) -> None:
         """Take one tile's step."""
+        adjacent = len(columns) and columns[-1] - columns[0] < len(columns)  # as is usual, and far quicker to fill
+        place = slice(columns[0], columns[-1] + 1) if adjacent else columns
         self.latest.track_code[:] = outputs.track_code
-        self.latest.phone_code[:, columns] = outputs.phone_code
-        self.latest.scores[:, :, columns] = outputs.scores
-        self.scored[:, columns] = True
+        self.latest.phone_code[:, place] = outputs.phone_code
+        self.latest.scores[:, :, place] = outputs.scores
+        self.scored[:, place] = True
 
 
 def places_in(held: list[int], wanted: list[int]) -> Indices:

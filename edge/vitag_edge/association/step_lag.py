@@ -58,12 +58,13 @@ class StepLag:
         u, v = rough_marginals(odds)
         marginals = u[:, None] * odds * v
         rows, columns = np.divmod(np.flatnonzero(marginals > NEGLIGIBLE), max(len(v), 1))
-        phasors, evidence = lags[0, rows, columns] + 1j * lags[1, rows, columns], np.zeros(len(track_ids), complex)
-        lengths = np.abs(phasors)
-        np.add.at(evidence, rows, marginals[rows, columns] * phasors * lengths**3 / (lengths**4 + CLEAR_AT**4))
+        phasors = lags[:, rows, columns]
+        lengths = np.hypot(*phasors)
+        phasors *= marginals[rows, columns] * lengths**3 / (lengths**4 + CLEAR_AT**4)
+        x, y = (np.bincount(rows, part, len(track_ids)) for part in phasors)
         # What a track showed at its clearest outlasts a wait, or its walk into the distance.
         best = marginals.max(axis=1, initial=0).tolist()
-        for track_id, each, p in zip(track_ids, evidence.tolist(), best, strict=True):
+        for track_id, each, p in zip(track_ids, (x + 1j * y).tolist(), best, strict=True):
             if abs(each) >= abs(self._live.get(track_id, 0)):
                 self._live[track_id] = each
             if p > 0.8:

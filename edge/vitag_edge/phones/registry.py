@@ -20,7 +20,7 @@ from vitag_edge.protocol import ImuBatch, Range, Refused
 FORGOTTEN_AFTER_S = 15.0
 UNFILTERED_FOR_S = 0.25  # when no frame comes to ask for the samples
 CHECKED_AT_ONCE, UNCHECKED_FOR_S = 32, 0.7  # a check of sensors waits for that many phones, or that long
-CHECKED_OVER_TICKS = 4  # which is still under a second
+CHECK_EVERY_S, CHECKS_A_ROUND = 0.1, 8  # a round of all phones still takes under a second
 
 
 class Phones(Mapping[str, Phone]):
@@ -34,7 +34,7 @@ class Phones(Mapping[str, Phone]):
         self._admitted: dict[str, Phone] = {}
         self._free_rows = list(reversed(range(MAX_PHONES)))
         self._ids = count()
-        self._checked_s = -math.inf
+        self._checked_s = self._check_due_s = -math.inf
         self._unfiltered_s = math.inf  # when the oldest samples that wait for the filter came
 
     @property
@@ -59,6 +59,8 @@ class Phones(Mapping[str, Phone]):
         return self._admitted.items()
 
     def hear_imu(self, device: str, payload: bytes, now_s: float) -> None:
+        if now_s >= self._check_due_s:  # ticks alone would put two frames' checks into one
+            self._check_sensors(now_s)
         if (phone := self.connected.get(device)) is None:
             if len(self.connected) >= MAX_CONNECTED_PHONES:
                 self.refused_s = now_s
@@ -98,7 +100,8 @@ class Phones(Mapping[str, Phone]):
 
     def tick(self, now_s: float) -> list[str]:
         """Check sensors and share out the matching slots. Forget the phones that have gone quiet, and name them."""
-        self._check_sensors(now_s)
+        if now_s >= self._check_due_s:
+            self._check_sensors(now_s)
         if now_s - self._unfiltered_s > UNFILTERED_FOR_S:
             self.filter()
         silent = [device for device, phone in self.connected.items() if now_s - phone.heard_s > FORGOTTEN_AFTER_S]
@@ -131,10 +134,11 @@ class Phones(Mapping[str, Phone]):
             self._heed(device, phone, now_s)
 
     def _check_sensors(self, now_s: float) -> None:
-        """Of no more than a share of the phones, so that those which joined together do not make one tick slow."""
+        """Of no more than a share of the phones, so that those which joined together do not make one frame slow."""
+        self._check_due_s = now_s + CHECK_EVERY_S
         due = [(device, phone) for device, phone in self.connected.items() if phone.sensors.windows]
         if len(due) >= CHECKED_AT_ONCE or now_s - self._checked_s > UNCHECKED_FOR_S:
-            self._checked_s, most = now_s, max(CHECKED_AT_ONCE, len(self.connected) // CHECKED_OVER_TICKS)
+            self._checked_s, most = now_s, max(CHECKED_AT_ONCE, len(self.connected) // CHECKS_A_ROUND)
             due = nlargest(most, due, key=lambda item: len(item[1].sensors.windows))
             check_sensors(phone.sensors for _, phone in due)
             for device, phone in due:

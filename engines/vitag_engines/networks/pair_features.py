@@ -12,6 +12,8 @@ others broadcast: [N, M] on a pole, and a flat list of pairs' steps in training.
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import reduce
+from operator import add
 from typing import NamedTuple
 
 import torch
@@ -143,17 +145,18 @@ def pair_features(
     )
 
 
-def negative_log_likelihoods(track: dict[str, Tensor], phone: dict[str, Tensor], comparison: Tensor) -> Tensor:
-    """The negative log-likelihood of each quantity, by its distance, but with Student's tails."""
-    distance, residual = comparison.split(QUANTITIES.size)
-    squared = residual * residual
-    return distance - squared / 2 + student(squared) + (track["std"].log() + phone["std"].log()) / 2
+def _modal_costs(track: dict[str, Tensor], phone: dict[str, Tensor], distance: Tensor, residual: Tensor) -> Tensor:
+    """[MODES]: each mode's negative log-likelihood, by its distances, but with Student's tails."""
+    squares = [(rows := residual[QUANTITIES.rows[name]]) * rows for name in MODAL]
+    gaussian = sum_over_modal(distance) - reduce(add, squares) / 2
+    spread = sum_over_modal(track["std"].log()) / 2 + sum_over_modal(phone["std"].log()) / 2
+    return gaussian + spread + student(*squares)
 
 
 def _distances(track: dict[str, Tensor], phone: dict[str, Tensor], comparison: Tensor) -> dict[str, Tensor]:
     """The phone's modes are described by as much as each explains this track."""
     distance, residual = comparison.split(QUANTITIES.size)
-    fits = phone["mode_log_weight"] - sum_over_modal(negative_log_likelihoods(track, phone, comparison))
+    fits = phone["mode_log_weight"] - _modal_costs(track, phone, distance, residual)
     best = fits.amax(0, keepdim=True)
     shares = (fits - best).exp()  # a softmax, spelt out: ONNX Runtime's own is slow along the first axis
     total = shares.sum(0, keepdim=True)

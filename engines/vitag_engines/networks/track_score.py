@@ -82,7 +82,9 @@ class TrackScore(nn.Module):
         with_lag, lag_free = (torch.minimum(log_odds, found.ceiling) - found.penalty).split(1)
         step_lag = torch.cat([side[-1:] for side in found.step_lags.split(LAG_SPANS)])
         scores = {"log_odds": with_lag, "lag_free_log_odds": lag_free, "step_lag": step_lag}
-        return join(SCORES, scores), join(PAIR_STATE, after, 1).reshape(*pairs, PAIR_STATE.size)
+        # Joined last, since a graph that ends by reshaping copies its output.
+        after = {name: values.reshape(*pairs, values.shape[1]) for name, values in after.items()}
+        return join(SCORES, scores), join(PAIR_STATE, after, 2)
 
 
 def _either(flag: Tensor, if_one: Tensor, if_zero: Tensor) -> Tensor:

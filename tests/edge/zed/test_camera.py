@@ -63,7 +63,7 @@ def test_a_frame_says_how_long_ago_it_was_exposed(zed, watch, tmp_path):
     """The camera films a clock: someone whose box moves down a pixel every 10 ms."""
     film = [[tick / 100, [{"id": 1, "box": [0, tick, 40, tick + 100], "depth_m": 5}]] for tick in range(9000)]
     (tmp_path / "film.json").write_text(json.dumps(film))
-    zed.set(film=str(tmp_path / "film.json"), film_start_s=(start_s := time.monotonic()))
+    zed.set(film=str(tmp_path / "film.json"), film_start_s=(start_s := time.monotonic() - 1))  # for a late frame
     watched = watch()
     watched.more(9)
     errors_s = [

@@ -155,6 +155,7 @@ def test_a_recording_plays_at_the_chosen_speed(page, url, speed):
 def test_keys_and_marks_move_through_a_recording_and_the_address_restores_the_moment(page, url):
     page.goto(f"{url}#at=12")
     page.locator("#phones button").first.click()  # which takes the focus, and must not take the space bar
+    expect(page.locator("#detail-device")).not_to_be_empty()
     device = page.locator("#detail-device").text_content()
     page.keyboard.press("ArrowRight")
     expect(page).to_have_url(f"{url}#at=17&phone={device}")
