@@ -68,7 +68,7 @@ class CpuBackend:
         session, scores = self._sessions[TRACK_SCORE.name], []
         state = np.empty(shape_of("next_state", tracks, phones), np.float32)
         blocks = math.ceil(tracks * phones / BLOCK_PAIRS)
-        for start, end in pairwise(tracks * np.arange(blocks + 1) // blocks):
+        for start, end in pairwise(tracks * block // blocks for block in range(blocks + 1)):
             cut = tensors | {name: tensors[name][..., start:end].copy() for name in BY_TRACK}
             with stage(BHATTACHARYYA.stage):
                 cut |= self.run(BHATTACHARYYA, cut, end - start, phones)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 from functools import reduce
-from operator import add, mul
+from operator import add
 
 import torch
 from torch import Tensor, nn
@@ -113,9 +113,9 @@ def for_each_mode(values: dict[str, Tensor]) -> Tensor:
     return torch.cat([values[name] for name in QUANTITIES.rows for _ in range(MODES if name in MODAL else 1)], 1)
 
 
-def student(*squared_residuals: Tensor) -> Tensor:
-    """The negative log-likelihood of standardised residuals, up to a constant. They share one logarithm."""
-    return (FREEDOM + 1) / 2 * reduce(mul, (1 + each / FREEDOM for each in squared_residuals)).log()
+def student(squared_residual: Tensor) -> Tensor:
+    """The negative log-likelihood of a standardised residual, up to a constant."""
+    return (FREEDOM + 1) / 2 * log1p(squared_residual / FREEDOM)
 
 
 def sum_over_modal(rows: Tensor) -> Tensor:

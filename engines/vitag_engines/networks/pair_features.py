@@ -150,7 +150,7 @@ def _modal_costs(track: dict[str, Tensor], phone: dict[str, Tensor], distance: T
     squares = [(rows := residual[QUANTITIES.rows[name]]) * rows for name in MODAL]
     gaussian = sum_over_modal(distance) - reduce(add, squares) / 2
     spread = sum_over_modal(track["std"].log()) / 2 + sum_over_modal(phone["std"].log()) / 2
-    return gaussian + spread + student(*squares)
+    return gaussian + spread + reduce(add, map(student, squares))
 
 
 def _distances(track: dict[str, Tensor], phone: dict[str, Tensor], comparison: Tensor) -> dict[str, Tensor]:
