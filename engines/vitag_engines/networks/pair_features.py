@@ -12,8 +12,6 @@ others broadcast: [N, M] on a pole, and a flat list of pairs' steps in training.
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import reduce
-from operator import add
 from typing import NamedTuple
 
 import torch
@@ -46,6 +44,7 @@ FEATURES = Layout(
     **{"track": 18, "phone": 14},
 )
 MIRRORED = ("tangential_residual", "turn_residual", "compass_across", "heading_across")  # these change sign
+MODAL_ROWS = slice(QUANTITIES.rows[MODAL[-1]].stop)  # they come first
 LAG_SPANS = 1 + len(STEP_SPANS_S)
 
 Recurrence = Callable[[Tensor, Tensor], Tensor]  # the sums after this step, from the decays and the increments
@@ -145,18 +144,19 @@ def pair_features(
     )
 
 
-def _modal_costs(track: dict[str, Tensor], phone: dict[str, Tensor], distance: Tensor, residual: Tensor) -> Tensor:
-    """[MODES]: each mode's negative log-likelihood, by its distances, but with Student's tails."""
-    squares = [(rows := residual[QUANTITIES.rows[name]]) * rows for name in MODAL]
-    gaussian = sum_over_modal(distance) - reduce(add, squares) / 2
-    spread = sum_over_modal(track["std"].log()) / 2 + sum_over_modal(phone["std"].log()) / 2
-    return gaussian + spread + reduce(add, map(student, squares))
+def negative_log_likelihoods(
+    track: dict[str, Tensor], phone: dict[str, Tensor], comparison: Tensor, rows: slice = slice(None)
+) -> Tensor:
+    """The negative log-likelihood of each quantity in `rows`, by its distance, but with Student's tails."""
+    distance, residual = (each[rows] for each in comparison.split(QUANTITIES.size))
+    squared = residual * residual
+    return distance - squared / 2 + student(squared) + (track["std"][rows].log() + phone["std"][rows].log()) / 2
 
 
 def _distances(track: dict[str, Tensor], phone: dict[str, Tensor], comparison: Tensor) -> dict[str, Tensor]:
     """The phone's modes are described by as much as each explains this track."""
     distance, residual = comparison.split(QUANTITIES.size)
-    fits = phone["mode_log_weight"] - _modal_costs(track, phone, distance, residual)
+    fits = phone["mode_log_weight"] - sum_over_modal(negative_log_likelihoods(track, phone, comparison, MODAL_ROWS))
     best = fits.amax(0, keepdim=True)
     shares = (fits - best).exp()  # a softmax, spelt out: ONNX Runtime's own is slow along the first axis
     total = shares.sum(0, keepdim=True)

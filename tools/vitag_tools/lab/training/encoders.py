@@ -19,7 +19,7 @@ from vitag_edge.tracking.camera import Vectors
 from vitag_engines.networks.bhattacharyya import compare
 from vitag_engines.networks.export import Networks
 from vitag_engines.networks.layers import MODAL, REFERENCE_AGE_S, Phasor, student, sum_over_modal
-from vitag_engines.networks.pair_features import cross_spectrum
+from vitag_engines.networks.pair_features import cross_spectrum, negative_log_likelihoods
 from vitag_engines.networks.phone_encoder import IN_VIEW
 from vitag_engines.networks.track_encoder import motion_quantities
 from vitag_engines.signature import (
@@ -149,9 +149,7 @@ def losses(networks: Networks, pairs: TruePairs, rows: Indices, others: Indices,
         return student(((mean - truth[name]) / std) ** 2) + std.log()
 
     modal = sum_over_modal(torch.cat([nll(phone, name) for name in MODAL]))
-    distance, residual = compare(track_code, phone_code).split(QUANTITIES.size)
-    spread = (track["std"] * phone["std"]).log() / 2
-    measured = QUANTITIES.split(distance + spread - residual**2 / 2 + student(residual**2))  # with Student's tails
+    measured = QUANTITIES.split(negative_log_likelihoods(track, phone, compare(track_code, phone_code)))
     steps, heard = cross_spectrum(track_code, phone_code), phone["heard"]
     in_view = PHONE_CODE.split(other_code)["context"][IN_VIEW]
     return {
