@@ -11,8 +11,10 @@ from scipy import integrate, stats
 from vitag_edge.limits import MAX_PEOPLE, MAX_PHONES
 from vitag_engines.agreement import fixed_inputs
 from vitag_engines.cuda.backend import GpuBackend
+from vitag_engines.cuda.device import Device, kernel_expected
 from vitag_engines.cuda.kernel import compile_kernel, find_nvcc
 from vitag_engines.signature import BHATTACHARYYA, PHONE_CODE, STD_FLOOR, TRACK_CODE, shape_of
+from vitag_tools.lab.bench.kernel import resident_cost
 
 SIZES = [(0, 0), (0, 5), (5, 0), (1, 1), (3, 7), (4, 64), (17, 43), (MAX_PEOPLE, 1), (1, MAX_PHONES), (130, 61)]
 
@@ -35,10 +37,14 @@ def test_the_reference_is_the_overlap_of_the_two_densities_with_their_variances_
     assert distance(1, 0.5, 2.5, 2) == pytest.approx(-math.log(overlap))
 
 
+def random_codes(sizes, low=-0.2, high=3):
+    rng = np.random.default_rng(1)
+    return {name: rng.uniform(low, high, shape_of(name, *sizes)).astype(np.float32) for name in BHATTACHARYYA.inputs}
+
+
 @pytest.mark.parametrize("sizes", SIZES)
 def test_the_graph_matches_the_reference(cpu, sizes):
-    rng = np.random.default_rng(1)
-    codes = {name: rng.uniform(-0.2, 3, shape_of(name, *sizes)).astype(np.float32) for name in BHATTACHARYYA.inputs}
+    codes = random_codes(sizes)
     found = cpu.run(BHATTACHARYYA, codes, *sizes)["comparison"]
     np.testing.assert_allclose(found, reference(**codes), rtol=1e-4, atol=1e-5, equal_nan=False)
 
@@ -50,6 +56,18 @@ def test_the_kernel_matches_the_reference(gpu, model, tmp_path):
             outputs = backend.step(fixed_inputs(*sizes))
             expected = reference(outputs.track_code, outputs.phone_code)
             np.testing.assert_allclose(backend.last_comparison(), expected, rtol=1e-4, atol=1e-5, equal_nan=False)
+
+
+@pytest.mark.skipif(not kernel_expected(), reason="there is no NVIDIA GPU with PyCUDA here")
+@pytest.mark.parametrize("span", [(-0.2, 3), (-0.02, 0.05), (-60, 60)], ids=["usual", "near-the-floor", "far"])
+@pytest.mark.parametrize("sizes", [(MAX_PEOPLE, MAX_PHONES), *filter(all, SIZES)], ids=str)
+def test_the_kernel_on_a_real_gpu_matches_the_reference_and_the_graph(cpu, sizes, span):
+    codes = random_codes(sizes, *span)
+    with resident_cost(Device(), **codes) as kernel:
+        kernel.launch()
+        found = kernel.download()
+    for expected in (reference(**codes), cpu.run(BHATTACHARYYA, codes, *sizes)["comparison"]):
+        np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-5, equal_nan=False)
 
 
 def nvcc_knows(architecture):

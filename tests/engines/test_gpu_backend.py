@@ -11,20 +11,15 @@ import numpy as np
 import onnx
 import pytest
 
+from support.steps import assert_same, steps_of
 from vitag_edge.limits import MAX_PEOPLE, MAX_PHONES
 from vitag_engines.agreement import fixed_inputs
 from vitag_engines.cuda import cache, device, kernel
 from vitag_engines.cuda.state import CHECKPOINT_STEPS
 from vitag_engines.errors import EngineError
-from vitag_engines.signature import MAX_BATCH, NEW, NO_STATE, Inputs
+from vitag_engines.signature import MAX_BATCH, NO_STATE, Inputs
 
 NETWORKS = ("track_encoder", "phone_encoder", "track_score")
-
-
-def assert_same(found, expected):
-    for tensor, wanted in zip(found, expected, strict=True):
-        tensor = getattr(tensor, "checkpoint", tensor)
-        np.testing.assert_allclose(tensor, wanted, rtol=1e-4, atol=1e-4, equal_nan=False)
 
 
 def edited(model, edit, paths=NETWORKS):
@@ -56,19 +51,6 @@ def test_fp16_is_built_where_tensorrt_can_and_refused_where_it_cannot(gpu, choos
     backend = choose(precision="fp16")
     assert backend.name == "cpu"
     assert "engine.precision" in backend.problem
-
-
-def steps_of(count):
-    """Inputs with no state, in which tracks and phones come and go."""
-    rng, before = np.random.default_rng(0), (0, 0)
-    for _ in range(count):
-        sizes = tuple(rng.integers(30, 40, 2).tolist())
-        track_from, phone_from = (
-            np.where(np.arange(now) < then, np.arange(now)[::-1] % max(then, 1), NEW)
-            for now, then in zip(sizes, before, strict=True)
-        )
-        yield fixed_inputs(*sizes)._replace(track_from=np.float32(track_from), phone_from=np.float32(phone_from))
-        before = sizes
 
 
 def test_a_step_copies_once_each_way_and_waits_once_and_the_state_stays_on_the_device(gpu, choose):

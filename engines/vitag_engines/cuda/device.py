@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
@@ -20,6 +21,11 @@ def gpu_expected() -> bool:
     return JETSON_RELEASE.exists() or (NVIDIA_DRIVER.exists() and find_spec("tensorrt") is not None)
 
 
+def kernel_expected() -> bool:
+    """The kernel alone needs no TensorRT."""
+    return gpu_expected() or (NVIDIA_DRIVER.exists() and find_spec("pycuda") is not None)
+
+
 def _binding(module: str, remedy: str) -> Any:
     try:
         return import_module(module)
@@ -28,10 +34,9 @@ def _binding(module: str, remedy: str) -> Any:
 
 
 class Device:
-    """The first GPU, with both bindings. PyCUDA releases the context once nothing refers to it."""
+    """The first GPU. PyCUDA releases the context once nothing refers to it."""
 
     def __init__(self) -> None:
-        self.trt = _binding("tensorrt", "Install JetPack's python3-libnvinfer, in a venv with system site packages.")
         self.cuda = _binding("pycuda.driver", "Install vitag with its `gpu` extra.")
         try:
             self.cuda.init()
@@ -41,6 +46,11 @@ class Device:
             raise GpuError(f"CUDA finds no GPU ({describe(error)}). Is this user in the group `video`?") from error
         self.name: str = device.name()
         self.architecture = "sm_{}{}".format(*device.compute_capability())
+
+    @cached_property
+    def trt(self) -> Any:
+        """Imported at its first use, since the kernel runs without it."""
+        return _binding("tensorrt", "Install JetPack's python3-libnvinfer, in a venv with system site packages.")
 
     @contextmanager
     def current(self) -> Iterator[None]:
