@@ -27,6 +27,9 @@ class Buffer:
         size = sum(_padded(shape_of(name, MAX_BATCH, phones)) for name in self._names)
         self._used = self._pinned = cuda.pagelocked_empty(size, np.float32)
         self._device = cuda.mem_alloc(self._pinned.nbytes)
+        # The padding is copied too, so it must be defined. As NaN, it spoils any answer that reads it by mistake.
+        self._pinned.fill(np.nan)
+        self.upload()
 
     def lay_out(self, tracks: int, phones: int, before: tuple[int, ...] = ()) -> None:
         """Set `addresses` and `host` for these sizes. The tensors lie close, so that one short copy moves all."""
