@@ -46,8 +46,12 @@ class Phasor:
         """Times the other's conjugate."""
         return Phasor(self.x * other.x + self.y * other.y, self.y * other.x - self.x * other.y)
 
+    def squared(self) -> Tensor:
+        """Of its length."""
+        return self.x * self.x + self.y * self.y
+
     def length(self, floor: float = 1e-4) -> Tensor:
-        return (self.x * self.x + self.y * self.y + floor**2).sqrt()
+        return (self.squared() + floor**2).sqrt()
 
     def unit(self, floor: float = 1e-4) -> Phasor:
         """It shrinks to nothing below `floor`."""
@@ -85,12 +89,20 @@ def std_from(raw: Tensor) -> Tensor:
 
 def fourier_basis(age_s: Tensor, hz: Tensor) -> Phasor:
     """[B, K, bands], for samples at any times. It gives each band's phase at the exposure."""
-    return Phasor.at(2 * math.pi * age_s[:, :, None] * hz)
+    return Phasor.at(age_s[:, :, None] * (2 * math.pi * hz))
 
 
-def spectrum(basis: Phasor, tapered: Tensor) -> Phasor:
-    """[B, bands] of a signal [B, K]."""
-    return Phasor((tapered[:, None] @ basis.x)[:, 0], (tapered[:, None] @ basis.y)[:, 0])
+def spectra(basis: Phasor, *tapered: Tensor) -> list[Phasor]:
+    """[B, bands] of each signal [B, K]."""
+    signals = torch.stack(tapered, 1)
+    return list(map(Phasor, (signals @ basis.x).unbind(1), (signals @ basis.y).unbind(1)))
+
+
+def dot(of_tracks: Tensor, of_phones: Tensor) -> Tensor:
+    """Over the first axis. A pole's [K, N, 1] and [K, 1, M] make one product of matrices, which is far quicker."""
+    if of_tracks.dim() == 3:
+        return (of_tracks.squeeze(2).T @ of_phones.squeeze(1))[None]
+    return (of_tracks * of_phones).sum(0, keepdim=True)
 
 
 def perceptron(*widths: int) -> nn.Sequential:

@@ -17,7 +17,17 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from vitag_engines.networks.layers import MODAL, REFERENCE_AGE_S, Phasor, compress, join, log1p, student, sum_over_modal
+from vitag_engines.networks.layers import (
+    MODAL,
+    REFERENCE_AGE_S,
+    Phasor,
+    compress,
+    dot,
+    join,
+    log1p,
+    student,
+    sum_over_modal,
+)
 from vitag_engines.networks.path import path_cost
 from vitag_engines.signature import HISTORY_S, PHONE_CODE, QUANTITIES, STEP_BANDS, TRACK_CODE, Layout
 
@@ -61,8 +71,9 @@ class PairFeatures(NamedTuple):
 
 def cross_spectrum(track_code: Tensor, phone_code: Tensor) -> Phasor:
     """The box's step against the phone's, at the phone's cadence. Its angle is the lag."""
-    box = Phasor(*TRACK_CODE.split(track_code)["step_spectrum"].split(STEP_BANDS))
-    return box.against(Phasor(*PHONE_CODE.split(phone_code)["step_spectrum"].split(STEP_BANDS))).sum(0)
+    box, jolt = TRACK_CODE.split(track_code)["step_spectrum"], PHONE_CODE.split(phone_code)["step_spectrum"]
+    x, y = jolt.split(STEP_BANDS)
+    return Phasor(dot(box, jolt), dot(box, torch.cat([-y, x])))
 
 
 def pair_features(

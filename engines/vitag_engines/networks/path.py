@@ -36,8 +36,10 @@ def path_cost(
     offset_std_m: Tensor,
 ) -> tuple[Tensor, Tensor]:
     """The cost, a negative log-likelihood, over each of two spans, and the bias."""
-    past = position + scale * path_s
-    residual_m = range_m - (past.x * past.x + past.y * past.y + rise_m * rise_m + 1e-4).sqrt()
+    # |p + s d|², multiplied out so that fewer of its terms are worked out for each second of each pair.
+    turned = position.against(scale) * 2
+    squared_m2 = position.squared() + rise_m * rise_m + scale.squared() * path_s.squared()
+    residual_m = range_m - (squared_m2 + turned.x * path_s.x + turned.y * path_s.y).clamp(min=1e-4).sqrt()
     limit_m, precision = 2.2 + offset_std_m, weight * weight  # one reflection must not pass for a bias
     limited_m = torch.minimum(torch.maximum(residual_m, -limit_m), limit_m)
     prior = 1 / (PHONE_BIAS_M**2 + offset_std_m * offset_std_m)

@@ -26,7 +26,7 @@ from vitag_engines.networks.layers import (
     join,
     perceptron,
     pooled,
-    spectrum,
+    spectra,
     split_columns,
     std_from,
     weighted_mean,
@@ -139,13 +139,14 @@ def _steps(slots: PhoneSlot) -> tuple[Tensor, Tensor, Tensor]:
     age_s = slots.age_s.clamp(max=6)
     long = slots.heard * (-age_s / CADENCE_SPAN_S).exp()
     vertical = slots.vertical_m_s2 - weighted_mean(slots.vertical_m_s2, long)
-    amplitude = spectrum(fourier_basis(age_s, BANDS_HZ), vertical * long).length(0.01) / (long.sum(1, True) + 1e-3)
+    [spectrum] = spectra(fourier_basis(age_s, BANDS_HZ), vertical * long)
+    amplitude = spectrum.length(0.01) / (long.sum(1, True) + 1e-3)
     # Dividing by the frequency keeps a pocket's harmonics from winning.
     cadence_hz = ((6 * (amplitude / BANDS_HZ).log()).softmax(1) * BANDS_HZ).sum(1, keepdim=True)
     regularity = amplitude.amax(1, True) / (weighted_mean(vertical * vertical, long) + 0.01).sqrt()
     short = slots.heard * (-age_s / PHASE_SPAN_S).exp()
-    phase = spectrum(fourier_basis(age_s, cadence_hz[:, :, None]), vertical * short).unit(0.01)
-    steps = phase * (1 - (BANDS_HZ - cadence_hz).abs() / BAND_HZ).relu()
+    [phase] = spectra(fourier_basis(age_s, cadence_hz[:, :, None]), vertical * short)
+    steps = phase.unit(0.01) * (1 - (BANDS_HZ - cadence_hz).abs() / BAND_HZ).relu()
     return cadence_hz, 2 * regularity.clamp(max=1), torch.cat([steps.x, steps.y], 1)
 
 

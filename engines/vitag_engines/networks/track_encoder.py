@@ -29,7 +29,7 @@ from vitag_engines.networks.layers import (
     log1p,
     perceptron,
     pooled,
-    spectrum,
+    spectra,
     split_columns,
     std_from,
     weighted_mean,
@@ -79,9 +79,9 @@ class TrackEncoder(nn.Module):
         position, velocities = Phasor(now.x_m, now.y_m), Phasor(slots.vx_m_s, slots.vy_m_s)
         velocity = velocities[:, -1:]
         ahead = Phasor(velocity.x + 1e-3, velocity.y).unit()
-        basis = fourier_basis(slots.age_s, BANDS_HZ)
-        width, width_long, width_rms = _step_spectra(slots, slots.width, WIDTH_LIMIT, basis)
-        top, top_long, top_rms = _step_spectra(slots, slots.top, TOP_LIMIT, basis)
+        *widths, width_rms = _step_signals(slots, slots.width, WIDTH_LIMIT)
+        *tops, top_rms = _step_signals(slots, slots.top, TOP_LIMIT)
+        width, width_long, top, top_long = spectra(fourier_basis(slots.age_s, BANDS_HZ), *widths, *tops)
         to_width = Phasor.at(torch.tensor(HEAD_LAG_RAD))
 
         # The path is read in the frame of the present course, as departures from a straight walk.
@@ -135,8 +135,8 @@ class TrackEncoder(nn.Module):
         return join(TRACK_CODE, parts, 1).transpose(0, 1)
 
 
-def _step_spectra(slots: TrackSlot, edge: Tensor, limit: float, basis: Phasor) -> tuple[Phasor, Phasor, Tensor]:
-    """An edge's spectra under the short taper and the long, in units of its RMS, and that RMS."""
+def _step_signals(slots: TrackSlot, edge: Tensor, limit: float) -> tuple[Tensor, Tensor, Tensor]:
+    """An edge less its trend, under the short taper and the long, in units of its RMS, and that RMS."""
     weight = slots.clear * slots.clear
     long = weight * (-slots.age_s / CADENCE_SPAN_S).exp()
     age_s, edge = slots.age_s - weighted_mean(slots.age_s, long), edge - weighted_mean(edge, long)
@@ -146,4 +146,4 @@ def _step_spectra(slots: TrackSlot, edge: Tensor, limit: float, basis: Phasor) -
     rms = (weighted_mean(edge * edge, long) + (limit / 30) ** 2).sqrt()
     short = weight * (-slots.age_s / PHASE_SPAN_S).exp()
     scaled = edge / rms * SLOT_S
-    return spectrum(basis, scaled * short / PHASE_SPAN_S), spectrum(basis, 2 * scaled * long / CADENCE_SPAN_S), rms
+    return scaled * short / PHASE_SPAN_S, 2 * scaled * long / CADENCE_SPAN_S, rms
