@@ -95,7 +95,7 @@ def outside_by_m(zone: shapely.Polygon, placements: Placements) -> list[float]:
     return shapely.distance(zone, shapely.points(positions)).tolist() if positions else []
 
 
-def clearance_m(zone: shapely.Polygon, starts: Vectors, ends: Vectors, beyond_m: float) -> Floats:
+def clearance_m(zone: shapely.Polygon, starts: Vectors, ends: Vectors, beyond_m: Floats | float) -> Floats:
     """How near each straight path comes to the zone. One that clearly stays `beyond_m` away may get infinity."""
     west, south, east, north = zone.bounds
     centre, radius_m = complex(west + east, south + north) / 2, math.hypot(east - west, north - south) / 2
@@ -183,7 +183,9 @@ class ApproachEvaluator(RuleEvaluator):
         starts = np.concatenate([position, ahead, position, position])
         ends = starts.copy()
         ends[2 * len(position) :] += courses * within_s
-        misses_m = clearance_m(self.zone, starts, ends, reach_m + 2 * HYSTERESIS_M).reshape(4, -1)
+        beyond_m = np.full((4, len(position)), 2 * HYSTERESIS_M)
+        beyond_m[:2] += reach_m * motion.standing  # only a wait counts from so far away
+        misses_m = clearance_m(self.zone, starts, ends, beyond_m.ravel()).reshape(4, -1)
         self._out_m, ahead_m, self._miss_m, earlier_miss_m = misses_m
         fast = np.abs(velocity) > SLOWEST_APPROACH_M_S
         self._on_course = fast & (self._miss_m == 0) & (earlier_miss_m < HYSTERESIS_M)

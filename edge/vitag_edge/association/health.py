@@ -36,8 +36,9 @@ class HealthMonitor:
         standing = tracks.standing
         free = (tracks.unseen_s == 0) & ~standing
         free[[pair.track for pair in matching.confident]] = False
+        free &= free.sum() <= CROWD
         near = np.abs(np.abs(tracks.position[free, None]) - step.readings.range_m) < ABOUT_THAT_RANGE_M
-        candidates = np.flatnonzero(near.any(axis=0) & step.readings.walking & (free.sum() <= CROWD))
+        candidates = np.flatnonzero(near.any(axis=0) & step.readings.walking)
         for phone in candidates:
             key, dt = matching.phone_ids[phone], elapsed_s[phone]
             if self._chance_s[key] < FAIR_CHANCE_S <= self._chance_s[key] + dt and self._matched_s[key] < MATCHED_S:

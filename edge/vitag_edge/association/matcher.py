@@ -159,7 +159,7 @@ class Matcher:
         scores = self._table.scores
         self._prior.learn(self._assignment.marginals, step.population, step.elapsed_s)
         lag_free = scores["lag_free_log_odds"][0] + prior
-        self.calibration.step_lag.learn(snapshot.tracks.id.tolist(), lag_free, scores["step_lag"])
+        self.calibration.step_lag.learn(snapshot.tracks.id.tolist(), lag_free, scores["step_lag"], step.columns)
         self.calibration.learn(snapshot, phones, step.readings, self._assignment.pairs, step.phone_elapsed_s)
 
 

@@ -14,7 +14,7 @@ from __future__ import annotations
 import numpy as np
 from scipy.special import i0
 
-from vitag_edge.association.assignment import NEGLIGIBLE, rough_marginals
+from vitag_edge.association.assignment import NEGLIGIBLE, Indices, rough_marginals
 from vitag_edge.protocol import Steps
 from vitag_engines.signature import Floats
 
@@ -47,8 +47,8 @@ class StepLag:
         resultants = _resultant(self._log_posterior() - own)
         return np.array([resultants.real, resultants.imag], np.float32)
 
-    def learn(self, track_ids: list[int], lag_free_log_odds: Floats, lags: Floats) -> None:
-        """`lags` [2, N, M] are the pairs' own phasors."""
+    def learn(self, track_ids: list[int], lag_free_log_odds: Floats, lags: Floats, stepped: Indices) -> None:
+        """`lags` [2, N, M] are the pairs' own phasors. Only the phones in `stepped` have anything new to say."""
         for gone in sorted(self._live.keys() - set(track_ids)):
             last = self._live.pop(gone)
             if gone in self._matched:
@@ -56,9 +56,9 @@ class StepLag:
                 del self._past[:-TRACKS_KEPT]
         odds = np.exp(lag_free_log_odds)
         u, v = rough_marginals(odds)
-        marginals = u[:, None] * odds * v
-        rows, columns = np.divmod(np.flatnonzero(marginals > NEGLIGIBLE), max(len(v), 1))
-        phasors = lags[:, rows, columns]
+        marginals = u[:, None] * odds[:, stepped] * v[stepped]
+        rows, columns = np.nonzero(marginals > NEGLIGIBLE)
+        phasors = lags[:, rows, stepped[columns]]
         lengths = np.hypot(*phasors)
         phasors *= marginals[rows, columns] * lengths**3 / (lengths**4 + CLEAR_AT**4)
         x, y = (np.bincount(rows, part, len(track_ids)) for part in phasors)
