@@ -95,7 +95,7 @@ def outside_by_m(zone: shapely.Polygon, placements: Placements) -> list[float]:
     return shapely.distance(zone, shapely.points(positions)).tolist() if positions else []
 
 
-def clearance_m(zone: shapely.Polygon, starts: Vectors, ends: Vectors, beyond_m: Floats | float) -> Floats:
+def clearance_m(zone: shapely.Polygon, starts: Vectors, ends: Vectors, beyond_m: Floats) -> Floats:
     """How near each straight path comes to the zone. One that clearly stays `beyond_m` away may get infinity."""
     west, south, east, north = zone.bounds
     centre, radius_m = complex(west + east, south + north) / 2, math.hypot(east - west, north - south) / 2

@@ -53,7 +53,6 @@ class GpuBackend:
         """Compiles whatever the cache lacks, which can take minutes."""
         self.device = Device()
         self.cache = Cache(cache_dir)
-        self.addresses: dict[str, int] = {}  # of every tensor in the latest step
         with self.device.current():
             try:
                 self.resources = Resources(self.device, self.cache, model, precision)
@@ -71,22 +70,23 @@ class GpuBackend:
         since = (*since, inputs._replace(state=None))
         with self.device.current():
             outputs = gpu.outputs[index := gpu.free_outputs(sizes[1])]
-            self.addresses, before = {}, state.shape[:2]
+            addresses: dict[str, int] = {}
+            before = state.shape[:2]
             for buffer in (gpu.inputs, gpu.comparison, outputs):
                 buffer.lay_out(*sizes, (0, 0) if resident else before)
-                self.addresses |= buffer.addresses
+                addresses |= buffer.addresses
             for name, tensor in (inputs._replace(state=0) if resident else inputs)._asdict().items():
                 gpu.inputs.host[name][...] = tensor
             if resident:
-                self.addresses["state"] = state.address
+                addresses["state"] = state.address
             gpu.inputs.upload()
             for graph in GRAPHS:
                 with stage(graph.stage):
                     if all(0 not in shape_of(name, *sizes) for name in graph.inputs):  # CUDA refuses an empty grid
                         if graph is BHATTACHARYYA:
-                            gpu.kernel.launch(self.addresses, *sizes)
+                            gpu.kernel.launch(addresses, *sizes)
                         else:
-                            gpu.engines[graph.name].launch(self.addresses, *sizes, before)
+                            gpu.engines[graph.name].launch(addresses, *sizes, before)
                     if graph is GRAPHS[-1]:
                         outputs.download(up_to="next_state" if resident and len(since) < CHECKPOINT_STEPS else None)
                         gpu.stream.synchronize()
