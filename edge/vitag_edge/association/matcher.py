@@ -8,10 +8,10 @@ from functools import cached_property
 
 import numpy as np
 
-from vitag_edge.association.assignment import Assignment, Pair, assign
+from vitag_edge.association.assignment import Assignment, Indices, Pair, assign
 from vitag_edge.association.calibration import Calibration, Learned
 from vitag_edge.association.inputs import PhoneReadings, phone_inputs, track_inputs
-from vitag_edge.association.pair_table import Indices, Latest, PairTable, places_in
+from vitag_edge.association.pair_table import Latest, PairTable, places_in
 from vitag_edge.association.prior import Population, Prior, population_of
 from vitag_edge.association.tiles import Tile, Tiles, elapsed_s
 from vitag_edge.phones.history import History

@@ -5,11 +5,9 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from vitag_edge.association.assignment import Indices
 from vitag_engines.signature import NEW, SCORES, Floats, Mask, Outputs, shape_of
-
-Indices = NDArray[np.intp]
 
 
 class Latest(NamedTuple):

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from vitag_edge.association.pair_table import Indices
+from vitag_edge.association.assignment import Indices
 from vitag_edge.limits import MAX_PHONES
 from vitag_engines.signature import NO_STATE, SLOT_S, TILE_PHONES, State
 

@@ -59,8 +59,7 @@ class Phones(Mapping[str, Phone]):
         return self._admitted.items()
 
     def hear_imu(self, device: str, payload: bytes, now_s: float) -> None:
-        if now_s >= self._check_due_s:  # ticks alone would put two frames' checks into one
-            self._check_sensors(now_s)
+        self._check_sensors(now_s)  # ticks alone would put two frames' checks into one
         if (phone := self.connected.get(device)) is None:
             if len(self.connected) >= MAX_CONNECTED_PHONES:
                 self.refused_s = now_s
@@ -100,8 +99,7 @@ class Phones(Mapping[str, Phone]):
 
     def tick(self, now_s: float) -> list[str]:
         """Check sensors and share out the matching slots. Forget the phones that have gone quiet, and name them."""
-        if now_s >= self._check_due_s:
-            self._check_sensors(now_s)
+        self._check_sensors(now_s)
         if now_s - self._unfiltered_s > UNFILTERED_FOR_S:
             self.filter()
         silent = [device for device, phone in self.connected.items() if now_s - phone.heard_s > FORGOTTEN_AFTER_S]
@@ -135,6 +133,8 @@ class Phones(Mapping[str, Phone]):
 
     def _check_sensors(self, now_s: float) -> None:
         """Of no more than a share of the phones, so that those which joined together do not make one frame slow."""
+        if now_s < self._check_due_s:
+            return
         self._check_due_s = now_s + CHECK_EVERY_S
         due = [(device, phone) for device, phone in self.connected.items() if phone.sensors.windows]
         if len(due) >= CHECKED_AT_ONCE or now_s - self._checked_s > UNCHECKED_FOR_S:
