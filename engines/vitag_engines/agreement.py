@@ -10,6 +10,7 @@ from vitag_engines.onnx_runner import CpuBackend
 from vitag_engines.signature import (
     BHATTACHARYYA,
     GRAPHS,
+    MAX_BATCH,
     NEW,
     SLOT_S,
     WINDOW_SLOTS,
@@ -33,15 +34,15 @@ CHAIN_TOLERANCE = 1e-2  # in fp32, from the first graph's inputs to the last one
 
 
 def fixed_inputs(tracks: int, phones: int) -> Inputs:
-    """The same each time: noise, but for the times of the slots and the gaps in them."""
-    random = np.random.default_rng([tracks, phones])
+    """The same each time: noise, but for the times of the slots and the gaps in them. A few more tracks wait."""
+    random, kept = np.random.default_rng([tracks, phones]), min(tracks + tracks // 4, MAX_BATCH) if phones else tracks
     inputs = Inputs(*(random.random(shape_of(name, tracks, phones), np.float32) for name in Inputs._fields))
     for kind, slots in ((TrackSlot, inputs.track_slots), (PhoneSlot, inputs.phone_slots)):
         present, age_s = kind(*slots.transpose(2, 0, 1))[:2]
         present[...], age_s[...] = 1, SLOT_S * np.arange(WINDOW_SLOTS)[::-1]
         slots[random.random(present.shape) < 0.2] = 0
     return inputs._replace(
-        track_from=random.integers(NEW, tracks, tracks).astype(np.float32),
+        track_from=random.integers(NEW, tracks, kept).astype(np.float32),
         phone_from=random.integers(NEW, phones, phones).astype(np.float32),
         lag_prior=0.7 * inputs.lag_prior,
         phone_elapsed_s=np.full(phones, 2 * SLOT_S, np.float32),

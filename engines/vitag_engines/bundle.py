@@ -15,13 +15,14 @@ from vitag_engines.errors import EngineError
 from vitag_engines.signature import GRAPHS, Floats
 
 SHIPPED = Path(__file__).parent / "model"
-FORMAT_VERSION = 5
+FORMAT_VERSION = 6
 MANIFEST, WEIGHTS, ANSWERS = "model.json", "weights.npz", "answers.npz"
 GRAPH_FILES = [f"{graph.name}.onnx" for graph in GRAPHS]
 FILES_BY_VERSION = {
     3: ["translator.onnx", "locator.onnx", WEIGHTS],
     4: [*GRAPH_FILES, WEIGHTS],
     5: [*GRAPH_FILES, WEIGHTS, ANSWERS],
+    6: [*GRAPH_FILES, WEIGHTS, ANSWERS],
 }
 REMEDY = "Copy the whole model folder again, or make one with `vitag train`."
 

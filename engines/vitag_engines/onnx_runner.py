@@ -14,6 +14,7 @@ from vitag_engines.onnx_probe import cores_off, runtime_fault, runtime_remedy
 from vitag_engines.signature import (
     BHATTACHARYYA,
     GRAPHS,
+    PAIR_STATE,
     PHONE_ENCODER,
     TRACK_ENCODER,
     TRACK_SCORE,
@@ -66,13 +67,15 @@ class CpuBackend:
     ) -> dict[str, Floats]:
         """Each block of tracks writes its state in place, as that is too large to copy."""
         session, scores = self._sessions[TRACK_SCORE.name], []
-        state = np.empty(shape_of("next_state", tracks, phones), np.float32)
+        state = np.empty((len(tensors["track_from"]), phones, PAIR_STATE.size), np.float32)
         blocks = math.ceil(tracks * phones / BLOCK_PAIRS)
         for start, end in pairwise(tracks * block // blocks for block in range(blocks + 1)):
             cut = tensors | {name: tensors[name][..., start:end].copy() for name in BY_TRACK}
+            kept = slice(start, end if end < tracks else None)  # the last block carries the tracks that wait
+            cut["track_from"] = tensors["track_from"][kept]
             with stage(BHATTACHARYYA.stage):
                 cut |= self.run(BHATTACHARYYA, cut, end - start, phones)
-            binding, rows = session.io_binding(), state[start:end]
+            binding, rows = session.io_binding(), state[kept]
             for name in TRACK_SCORE.inputs:
                 binding.bind_cpu_input(name, cut[name])
             binding.bind_output("scores")

@@ -1,6 +1,7 @@
 """The name, shape and unit of every tensor that passes between the core, the graphs and the kernel.
 
-All are float32. N is the number of tracks and M that of phones; N0 and M0 were those of the step before.
+All are float32. N is the number of tracks in a step and M that of phones. The pairs' state comes in as N0 by M0, and
+leaves as N1 by M: those tracks first, and then any that sit the step out.
 An age is the time before the frame's exposure.
 Nothing here depends on the lens, the mounting, an id or the order of a list.
 """
@@ -198,17 +199,18 @@ TRACK_SCORE = Signature(
     "evidence",
     BHATTACHARYYA.inputs
     | BHATTACHARYYA.outputs
-    | {"track_from": ("N",), "phone_from": ("M",), "lag_prior": (2, "N")}
+    | {"track_from": ("N1",), "phone_from": ("M",), "lag_prior": (2, "N")}
     | {"phone_elapsed_s": ("M",), "state": ("N0", "M0", PAIR_STATE.size)},
-    {"scores": (SCORES.size, "N", "M"), "next_state": ("N", "M", PAIR_STATE.size)},
+    {"scores": (SCORES.size, "N", "M"), "next_state": ("N1", "M", PAIR_STATE.size)},
 )
 GRAPHS = (TRACK_ENCODER, PHONE_ENCODER, BHATTACHARYYA, TRACK_SCORE)  # in the order in which they run
 SHAPES = {name: shape for graph in GRAPHS for name, shape in (graph.inputs | graph.outputs).items()}
 
 
-def shape_of(name: str, tracks: int, phones: int, before: tuple[int, ...] = ()) -> tuple[int, ...]:
-    """`before` holds N0 and M0, if they differ."""
-    sizes = dict(zip(("N", "M", "N0", "M0"), (tracks, phones, *(before or (tracks, phones))), strict=True))
+def shape_of(name: str, tracks: int, phones: int, state_sizes: tuple[int, ...] = ()) -> tuple[int, ...]:
+    """`state_sizes` holds N0, M0 and N1, if they differ from N, M and N."""
+    state_sizes = state_sizes or (tracks, phones, tracks)
+    sizes = dict(zip(("N", "M", "N0", "M0", "N1"), (tracks, phones, *state_sizes), strict=True))
     return tuple(sizes[size] if isinstance(size, str) else size for size in SHAPES[name])
 
 
@@ -223,7 +225,7 @@ class Inputs(NamedTuple):
     phone_slots: Floats
     phone_seconds: Floats
     phone_now: Floats
-    track_from: Floats  # each track's row in the state, or NEW
+    track_from: Floats  # for each row of the next state, its row in this one, or NEW
     phone_from: Floats
     lag_prior: Floats  # the step lag that the pole expects, as a phasor whose length is its confidence
     phone_elapsed_s: Floats  # since each phone's pairs were stepped; 0 leaves them as they are
@@ -232,6 +234,10 @@ class Inputs(NamedTuple):
     @property
     def sizes(self) -> tuple[int, int]:
         return len(self.track_now), len(self.phone_now)
+
+    @property
+    def state_sizes(self) -> tuple[int, ...]:
+        return *self.state.shape[:2], len(self.track_from)
 
 
 class Outputs(NamedTuple):

@@ -42,7 +42,7 @@ def test_a_model_from_before_the_stored_answers_gives_way_to_the_shipped_one(mod
     save_model(replace(model, graphs=dict.fromkeys(model.graphs, b"other inputs")), tmp_path)
     (tmp_path / "answers.npz").unlink()
     manifest = tmp_path / "model.json"
-    manifest.write_text(manifest.read_text().replace('"version": 5', '"version": 4'))
+    manifest.write_text(manifest.read_text().replace('"version": 6', '"version": 4'))
     opened = load_model(tmp_path)
     assert opened.graphs == model.graphs and "vitag train --model" in opened.problem
 

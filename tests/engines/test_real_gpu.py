@@ -40,8 +40,9 @@ def start(model, cpu, tmp_path, monkeypatch):
         def __init__(self, device, stream, cache, graph, onnx, precision):
             self.cuda, self.stream, self.graph = device.cuda, stream, graph
 
-        def launch(self, addresses, tracks, phones, before):
-            feed = {name: np.empty(shape_of(name, tracks, phones, before), np.float32) for name in self.graph.inputs}
+        def launch(self, addresses, tracks, phones, state_sizes):
+            shapes = {name: shape_of(name, tracks, phones, state_sizes) for name in self.graph.inputs}
+            feed = {name: np.empty(shape, np.float32) for name, shape in shapes.items()}
             self.stream.synchronize()
             for name, tensor in feed.items():
                 self.cuda.memcpy_dtoh(tensor, addresses[name])

@@ -41,6 +41,18 @@ def test_a_crowd_scored_in_blocks_gets_the_answers_of_one_run(cpu, monkeypatch):
         np.testing.assert_allclose(ours, whole, rtol=1e-4, atol=1e-4)
 
 
+@pytest.mark.parametrize("tracks", [9, 131])
+def test_tracks_that_wait_keep_their_state_and_change_no_other(cpu, tracks):
+    inputs = fixed_inputs(tracks, 52)
+    found, alone = cpu.step(inputs), cpu.step(inputs._replace(track_from=inputs.track_from[:tracks]))
+    np.testing.assert_array_equal(found.scores, alone.scores)
+    np.testing.assert_array_equal(found.next_state[:tracks], alone.next_state)
+    with_new = np.pad(inputs.state, [(0, 1), (0, 1), (0, 0)])  # NEW is the last index
+    waiting = with_new[np.ix_(inputs.track_from[tracks:].astype(int), inputs.phone_from.astype(int))]
+    assert waiting.any()
+    np.testing.assert_array_equal(found.next_state[tracks:], waiting)
+
+
 def test_opset_and_operators(shipped):
     assert [(each.domain, each.version <= 17) for each in shipped.opset_import] == [("", True)]
     assert {node.op_type for node in shipped.graph.node} <= OPERATORS

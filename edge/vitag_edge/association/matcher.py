@@ -13,7 +13,7 @@ from vitag_edge.association.calibration import Calibration, Learned
 from vitag_edge.association.inputs import PhoneReadings, phone_inputs, track_inputs
 from vitag_edge.association.pair_table import Latest, PairTable, places_in
 from vitag_edge.association.prior import Population, Prior, population_of
-from vitag_edge.association.tiles import Tile, Tiles, elapsed_s
+from vitag_edge.association.tiles import Tile, Tiles, choose_tracks, elapsed_s
 from vitag_edge.phones.history import History
 from vitag_edge.phones.phone import MATCHABLE_FOR_S, WAIT_S, Phone
 from vitag_edge.phones.registry import Phones
@@ -110,6 +110,7 @@ class Matcher:
                 prior = np.where(table.scored & fresh, prior.astype(np.float32), np.float32(-np.inf))
                 self._log_odds = table.scores["log_odds"][0] + prior
                 self._assignment = assign(self._log_odds)
+                table.marginals = self._assignment.marginals
                 if step:
                     self._learn(snapshot, list(zip(phone_ids, devices, strict=True)), step, prior)
         found = table.latest, self._log_odds, *self._assignment
@@ -135,15 +136,19 @@ class Matcher:
         for tile, columns in due:
             step.phone_elapsed_s[columns], tile.stepped_slot = elapsed_s(tile.stepped_slot, slot), slot
             members = [phones[column] for column in columns]
-            phone_ids, rows = [phone.id for phone in members], np.searchsorted(taken, columns)
+            phone_ids, among = [phone.id for phone in members], np.searchsorted(taken, columns)
+            track_from = places_in(tile.track_ids, track_ids)
+            rows, waiting = choose_tracks(track_from, self._table.marginals[:, columns], snapshot.tracks.unseen_s)
+            kept = np.concatenate([rows, waiting])
             inputs = Inputs(
-                *step.tracks,
-                phone_slots=packed[0][rows],
-                phone_seconds=packed[1][rows],
-                phone_now=packed[2][rows],
-                track_from=places_in(tile.track_ids, track_ids).astype(np.float32),
+                track_slots=step.tracks[0][rows],
+                track_now=step.tracks[1][rows],
+                phone_slots=packed[0][among],
+                phone_seconds=packed[1][among],
+                phone_now=packed[2][among],
+                track_from=track_from[kept].astype(np.float32),
                 phone_from=places_in(tile.phone_ids, phone_ids).astype(np.float32),
-                lag_prior=lag_prior,
+                lag_prior=lag_prior[:, rows],
                 phone_elapsed_s=step.phone_elapsed_s[columns] * ~_stalled(members, snapshot.exposed_s),
                 state=tile.state,
             )
@@ -151,8 +156,8 @@ class Matcher:
             if not np.isfinite(outputs.scores).all():
                 tile.clear()  # in case the fault lies there
                 raise Refused("not_finite")
-            tile.keep(outputs.next_state, track_ids, phone_ids)
-            self._table.keep(outputs, columns)
+            tile.keep(outputs.next_state, snapshot.tracks.id[kept].tolist(), phone_ids)
+            self._table.keep(outputs, rows, columns)
         return step
 
     def _learn(self, snapshot: Snapshot, phones: list[tuple[int, str]], step: Step, prior: Floats) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +20,8 @@ class Latest(NamedTuple):
 class PairTable:
     def __init__(self) -> None:
         self.latest = Latest(*(np.zeros(shape_of(name, 0, 0), np.float32) for name in Latest._fields))
-        self.scored: Mask = np.zeros((0, 0), bool)  # false for a pair that is newer than its phone's last step
+        self.scored: Mask = np.zeros((0, 0), bool)  # false for a pair that has not yet been stepped
+        self.marginals: Floats = np.zeros((0, 0))  # by the latest assignment
         self._track_ids: list[int] = []
         self._phone_ids: list[int] = []
 
@@ -34,22 +36,25 @@ class PairTable:
         track_code, phone_code, scores = self.latest
         if track_ids != self._track_ids:
             rows = places_in(self._track_ids, track_ids)
-            track_code, scores, self.scored = _reordered(rows, (track_code, 1), (scores, 1), (self.scored, 0))
+            track_code, scores = _reordered(rows, 1, track_code, scores)
+            self.scored, self.marginals = _reordered(rows, 0, self.scored, self.marginals)
         if phone_ids != self._phone_ids:
             columns = places_in(self._phone_ids, phone_ids)
-            phone_code, scores, self.scored = _reordered(columns, (phone_code, 1), (scores, 2), (self.scored, 1))
+            phone_code, scores, self.scored, self.marginals = _reordered(
+                columns, -1, phone_code, scores, self.scored, self.marginals
+            )
         self.latest = Latest(track_code, phone_code, scores)
         self._track_ids, self._phone_ids = track_ids, phone_ids
         return True
 
-    def keep(self, outputs: Outputs, columns: Indices) -> None:
+    def keep(self, outputs: Outputs, rows: Indices, columns: Indices) -> None:
         """Take one tile's step."""
-        adjacent = len(columns) and columns[-1] - columns[0] < len(columns)  # as is usual, and far quicker to fill
-        place = slice(columns[0], columns[-1] + 1) if adjacent else columns
-        self.latest.track_code[:] = outputs.track_code
-        self.latest.phone_code[:, place] = outputs.phone_code
-        self.latest.scores[:, :, place] = outputs.scores
-        self.scored[:, place] = True
+        self.latest.track_code[:, rows] = outputs.track_code
+        self.latest.phone_code[:, columns] = outputs.phone_code
+        pairs = rows[:, None] * self.scored.shape[1] + columns  # far quicker than two indices
+        self.scored.put(pairs, True)
+        for scores, stepped in zip(self.latest.scores, outputs.scores, strict=True):
+            scores.put(pairs, stepped)
 
 
 def places_in(held: list[int], wanted: list[int]) -> Indices:
@@ -58,11 +63,9 @@ def places_in(held: list[int], wanted: list[int]) -> Indices:
     return np.array([places.get(each, NEW) for each in wanted], np.intp)
 
 
-def _reordered(places: Indices, *arrays: tuple[np.ndarray, int]) -> list[np.ndarray]:
-    """Each array, along the axis that is given with it. NEW picks the zeros that are added at the end."""
-    return [
-        np.concatenate(
-            [array, np.zeros_like(array, shape=(*array.shape[:axis], 1, *array.shape[axis + 1 :]))], axis
-        ).take(places, axis)
-        for array, axis in arrays
-    ]
+def _reordered(places: Indices, axis: int, *arrays: np.ndarray) -> Iterator[np.ndarray]:
+    """NEW picks the zeros that are added at the end."""
+    for array in arrays:
+        shape = list(array.shape)
+        shape[axis] = 1
+        yield np.concatenate([array, np.zeros(shape, array.dtype)], axis).take(places, axis)

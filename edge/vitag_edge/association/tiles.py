@@ -1,7 +1,8 @@
 """When each phone's pairs are stepped, and their state between steps.
 
 Phones are stepped in tiles, by their rows in the history. In a small scene all tiles go together. In a crowd they take
-turns, one in each slot, so that no frame does all the work. The graphs are told the time between steps.
+turns, one in each slot, so that no frame does all the work. The graphs are told the time between steps. In the fullest
+crowds a step also leaves out some tracks, whose pairs keep their scores until their turn.
 """
 
 from __future__ import annotations
@@ -13,17 +14,19 @@ import numpy as np
 
 from vitag_edge.association.assignment import Indices
 from vitag_edge.limits import MAX_PHONES
-from vitag_engines.signature import NO_STATE, SLOT_S, TILE_PHONES, State
+from vitag_engines.signature import NEW, NO_STATE, SLOT_S, TILE_PHONES, Floats, State
 
 STEP_SLOTS = 2  # the fewest between a tile's steps
 CROWD_PAIRS = 4096
+MOST_STEP_PAIRS = 144 * TILE_PHONES
+HIDDEN_AFTER_S = 0.35
 LONGEST_STEP_S = 0.6
 
 
 @dataclass
 class Tile:
     state: State = field(default_factory=lambda: NO_STATE)
-    track_ids: list[int] = field(default_factory=list)  # of the state's rows
+    track_ids: list[int] = field(default_factory=list)  # of the state's rows; those that have waited longest are last
     phone_ids: list[int] = field(default_factory=list)
     stepped_slot: int = -STEP_SLOTS
 
@@ -39,6 +42,22 @@ class Tile:
 
 def elapsed_s(since_slot: int, slot: int) -> float:
     return min((slot - since_slot) * SLOT_S, LONGEST_STEP_S)
+
+
+def choose_tracks(state_rows: Indices, marginals: Floats, unseen_s: Floats) -> tuple[Indices, Indices]:
+    """The tracks for a tile's step, and those whose state waits. `marginals` are those with the tile's phones.
+
+    Half are the likeliest to carry one of them, so that no match or close rival waits. Then come new tracks, and
+    then those in sight that have waited longest.
+    """
+    tracks, most = len(state_rows), MOST_STEP_PAIRS // max(marginals.shape[1], 1)
+    if tracks <= most:
+        return np.arange(tracks), np.arange(0)
+    best, new = marginals.max(axis=1), state_rows == NEW
+    likely = best > np.sort(best)[-1 - most // 2]
+    waiting, stepped = np.split(np.lexsort((state_rows, unseen_s < HIDDEN_AFTER_S, new, likely)), [-most])
+    waiting = waiting[~new[waiting]]
+    return stepped, waiting[state_rows[waiting].argsort()]
 
 
 class Tiles:

@@ -62,18 +62,17 @@ class GpuBackend:
 
     def step(self, inputs: Inputs, stage: StageTimer = untimed) -> Outputs:
         """The work is only queued, so nearly all of its time counts towards the last graph's stage."""
-        gpu, sizes = self.resources, inputs.sizes
-        if max(sizes) > MAX_BATCH:
-            raise GpuError(f"{max(sizes)} tracks or phones are more than the {MAX_BATCH} that the GPU's buffers hold.")
+        gpu, sizes, state_sizes = self.resources, inputs.sizes, inputs.state_sizes
+        if (most := max(*sizes, *state_sizes)) > MAX_BATCH:
+            raise GpuError(f"{most} tracks or phones are more than the {MAX_BATCH} that the GPU's buffers hold.")
         state, resident = inputs.state, isinstance(inputs.state, DeviceState)
         checkpoint, since = (state.checkpoint, state.since) if resident else (state, ())
         since = (*since, inputs._replace(state=None))
         with self.device.current():
             outputs = gpu.outputs[index := gpu.free_outputs(sizes[1])]
             addresses: dict[str, int] = {}
-            before = state.shape[:2]
             for buffer in (gpu.inputs, gpu.comparison, outputs):
-                buffer.lay_out(*sizes, (0, 0) if resident else before)
+                buffer.lay_out(*sizes, (0, 0, len(inputs.track_from)) if resident else state_sizes)
                 addresses |= buffer.addresses
             for name, tensor in (inputs._replace(state=0) if resident else inputs)._asdict().items():
                 gpu.inputs.host[name][...] = tensor
@@ -86,7 +85,7 @@ class GpuBackend:
                         if graph is BHATTACHARYYA:
                             gpu.kernel.launch(addresses, *sizes)
                         else:
-                            gpu.engines[graph.name].launch(addresses, *sizes, before)
+                            gpu.engines[graph.name].launch(addresses, *sizes, state_sizes)
                     if graph is GRAPHS[-1]:
                         outputs.download(up_to="next_state" if resident and len(since) < CHECKPOINT_STEPS else None)
                         gpu.stream.synchronize()

@@ -31,11 +31,11 @@ class Buffer:
         self._pinned.fill(np.nan)
         self.upload()
 
-    def lay_out(self, tracks: int, phones: int, before: tuple[int, ...] = ()) -> None:
+    def lay_out(self, tracks: int, phones: int, state_sizes: tuple[int, ...] = ()) -> None:
         """Set `addresses` and `host` for these sizes. The tensors lie close, so that one short copy moves all."""
         start = 0
         for name in self._names:
-            shape = shape_of(name, tracks, phones, before)
+            shape = shape_of(name, tracks, phones, state_sizes)
             self.addresses[name] = int(self._device) + start * self._pinned.itemsize
             self.host[name] = self._pinned[start : start + math.prod(shape)].reshape(shape)
             start += _padded(shape)

@@ -43,7 +43,7 @@ def _export(network: nn.Module, graph: Signature) -> bytes:
         warnings.simplefilter("ignore")  # the TorchScript exporter is deprecated, but its successor starts at opset 18
         torch.onnx.export(
             network,
-            tuple(torch.zeros(shape_of(name, 2, 3, (4, 5))) for name in graph.inputs),
+            tuple(torch.zeros(shape_of(name, 2, 3, (4, 5, 6))) for name in graph.inputs),
             file,  # type: ignore[arg-type]
             input_names=list(graph.inputs),
             output_names=list(graph.outputs),

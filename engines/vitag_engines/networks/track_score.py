@@ -55,8 +55,8 @@ class TrackScore(nn.Module):
         state: Tensor,
     ) -> tuple[Tensor, Tensor]:
         """One step for all pairs. The features have a row each, and the state and the network a row for each pair."""
-        state = state.index_select(0, track_from.relu().int()).index_select(1, phone_from.relu().int())
-        state = state * ((track_from > NEW).float()[:, None] * (phone_from > NEW).float())[:, :, None]
+        tracks = track_code.shape[1]
+        state, waiting = (_rearranged(state, rows, phone_from) for rows in (track_from[:tracks], track_from[tracks:]))
         pairs, before = state.shape[:2], split_columns(PAIR_STATE, state.flatten(0, 1))
 
         def by_pair(rows: Tensor) -> Tensor:
@@ -84,7 +84,12 @@ class TrackScore(nn.Module):
         scores = {"log_odds": with_lag, "lag_free_log_odds": lag_free, "step_lag": step_lag}
         # Joined last, since a graph that ends by reshaping copies its output.
         after = {name: values.reshape(*pairs, values.shape[1]) for name, values in after.items()}
-        return join(SCORES, scores), join(PAIR_STATE, after, 2)
+        return join(SCORES, scores), torch.cat([join(PAIR_STATE, after, 2), waiting])
+
+
+def _rearranged(state: Tensor, track_from: Tensor, phone_from: Tensor) -> Tensor:
+    state = state.index_select(0, track_from.relu().int()).index_select(1, phone_from.relu().int())
+    return state * ((track_from > NEW).float()[:, None] * (phone_from > NEW).float())[:, :, None]
 
 
 def _either(flag: Tensor, if_one: Tensor, if_zero: Tensor) -> Tensor:

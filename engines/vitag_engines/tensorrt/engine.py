@@ -61,9 +61,10 @@ class Engine:
         self._engine = cache.fetch("engine", key, lambda: build_engine(trt, graph, onnx, precision), self._load)
         self._context = _checked(self._engine.create_execution_context(), "create an execution context")
 
-    def launch(self, addresses: dict[str, int], tracks: int, phones: int, before: tuple[int, ...]) -> None:
+    def launch(self, addresses: dict[str, int], tracks: int, phones: int, state_sizes: tuple[int, ...]) -> None:
         for name in self._graph.inputs:
-            if (shape := shape_of(name, tracks, phones, before)) != self._shapes.get(name):  # TensorRT then plans again
+            shape = shape_of(name, tracks, phones, state_sizes)
+            if shape != self._shapes.get(name):  # TensorRT then plans again
                 _checked(self._context.set_input_shape(name, shape), f"take {name} of shape {shape}")
                 self._shapes[name] = shape
         for name in self._graph.inputs | self._graph.outputs:
