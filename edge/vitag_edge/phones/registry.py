@@ -20,7 +20,8 @@ from vitag_edge.protocol import ImuBatch, Range, Refused
 FORGOTTEN_AFTER_S = 15.0
 UNFILTERED_FOR_S = 0.25  # when no frame comes to ask for the samples
 CHECKED_AT_ONCE, UNCHECKED_FOR_S = 32, 0.7  # a check of sensors waits for that many phones, or that long
-CHECK_EVERY_S, CHECKS_A_ROUND = 0.1, 8  # a round of all phones still takes under a second
+POLL_EVERY_S = 0.25  # for checks that wait, unless a step of the matcher comes sooner
+CHECK_ROUND_S = 0.8  # in which every phone has its turn
 
 
 class Phones(Mapping[str, Phone]):
@@ -34,13 +35,14 @@ class Phones(Mapping[str, Phone]):
         self._admitted: dict[str, Phone] = {}
         self._free_rows = list(reversed(range(MAX_PHONES)))
         self._ids = count()
-        self._checked_s = self._check_due_s = -math.inf
+        self._checked_s = self._polled_s = self._poll_due_s = -math.inf  # of the sensor checks
         self._unfiltered_s = math.inf  # when the oldest samples that wait for the filter came
 
     @property
     def history(self) -> History:
         """Samples are filtered only when they are asked for, since it costs little more to filter many than few."""
         self.filter()
+        self._poll_due_s = -math.inf  # the matcher's next step is now furthest off, so a check will not delay it
         return self._history
 
     def __getitem__(self, device: str) -> Phone:
@@ -133,12 +135,13 @@ class Phones(Mapping[str, Phone]):
 
     def _check_sensors(self, now_s: float) -> None:
         """Of no more than a share of the phones, so that those which joined together do not make one frame slow."""
-        if now_s < self._check_due_s:
+        if now_s < self._poll_due_s:
             return
-        self._check_due_s = now_s + CHECK_EVERY_S
+        share = min((now_s - self._polled_s) / CHECK_ROUND_S, 1)
+        self._polled_s, self._poll_due_s = now_s, now_s + POLL_EVERY_S
         due = [(device, phone) for device, phone in self.connected.items() if phone.sensors.windows]
         if len(due) >= CHECKED_AT_ONCE or now_s - self._checked_s > UNCHECKED_FOR_S:
-            self._checked_s, most = now_s, max(CHECKED_AT_ONCE, len(self.connected) // CHECKS_A_ROUND)
+            self._checked_s, most = now_s, max(CHECKED_AT_ONCE, round(share * len(self.connected)))
             due = nlargest(most, due, key=lambda item: len(item[1].sensors.windows))
             check_sensors(phone.sensors for _, phone in due)
             for device, phone in due:
