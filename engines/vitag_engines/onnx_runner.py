@@ -40,6 +40,7 @@ class CpuBackend:
 
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1  # the graphs are too small to gain from more, and idle threads spin
+        options.execution_order = onnxruntime.ExecutionOrder.PRIORITY_BASED  # as written, which suits the cache
         self._sessions = {
             name: onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
             for name, graph in model.graphs.items()

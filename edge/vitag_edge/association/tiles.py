@@ -17,7 +17,7 @@ from vitag_edge.limits import MAX_PHONES
 from vitag_engines.signature import NEW, NO_STATE, SLOT_S, TILE_PHONES, Floats, State
 
 STEP_SLOTS = 2  # the fewest between a tile's steps
-CROWD_PAIRS = 4096
+CROWD_PAIRS, PAIRS_A_PHONE = 8192, 16  # each phone counts as so many more pairs, for its own encoding
 MOST_STEP_PAIRS = 144 * TILE_PHONES
 HIDDEN_AFTER_S = 0.35
 LONGEST_STEP_S = 0.6
@@ -64,11 +64,13 @@ class Tiles:
     def __init__(self) -> None:
         self.crowd_pairs: float = CROWD_PAIRS
         self.stepped_slot = -STEP_SLOTS  # of any tile
+        self._frame_slot = -STEP_SLOTS
         self._tiles = [Tile() for _ in range(math.ceil(MAX_PHONES / TILE_PHONES))]
 
     def due(self, slot: int, tracks: int, phone_rows: list[int]) -> list[tuple[Tile, Indices]]:
         """With the columns of its phones. One with none stands in for all, as the tracks still need encoding."""
-        crowd = tracks * len(phone_rows) > self.crowd_pairs
+        crowd = (tracks + PAIRS_A_PHONE) * len(phone_rows) > self.crowd_pairs
+        slots, self._frame_slot = slot - self._frame_slot, slot
         if slot - self.stepped_slot < (1 if crowd else STEP_SLOTS):
             return []
         numbers = np.array(phone_rows, np.intp) // TILE_PHONES
@@ -79,5 +81,5 @@ class Tiles:
         tiles = sorted((each for each in tiles if len(each[1])), key=lambda each: each[0].stepped_slot) or tiles[:1]
         if not crowd:
             return tiles
-        turns = tiles[: slot - self.stepped_slot]  # a slow camera's frame has several slots' turns
+        turns = tiles[:slots]  # a slow camera's frame has several slots' turns
         return [each for each in turns if slot - each[0].stepped_slot >= STEP_SLOTS]

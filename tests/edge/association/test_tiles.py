@@ -78,6 +78,16 @@ def test_a_tile_keeps_nothing_once_its_phones_have_gone():
     assert not second.state.any() and second.phone_ids == []
 
 
+@pytest.mark.parametrize("phones", [60, 104, 156, 256])
+def test_tiles_that_went_together_part_when_a_crowd_gathers(phones):
+    schedule = Tiles()
+    for slot in range(40):
+        due = schedule.due(slot, 10 if slot < 9 else 256, list(range(phones)))
+        assert slot < 10 or len(due) == 1
+        for tile, _ in due:
+            schedule.stepped_slot = tile.stepped_slot = slot
+
+
 @pytest.mark.parametrize("slots_a_frame", [1, 2])
 def test_in_the_fullest_crowd_no_frame_does_much_and_no_phone_waits_long(slots_a_frame):
     schedule, steps = Tiles(), [[0] for _ in range(256)]
