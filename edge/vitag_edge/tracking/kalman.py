@@ -71,10 +71,8 @@ class MeasurementPrediction(NamedTuple):
     """Tracks are the last axis, which makes small sums quick."""
 
     mean: Floats  # [COMPONENTS, K]
-    covariance: Floats  # [COMPONENTS, COMPONENTS + STATES, K]: H P Hᵀ, and beside it H P
-
-    def of(self, tracks: np.ndarray, columns: int | None = None) -> MeasurementPrediction:
-        return MeasurementPrediction(self.mean.take(tracks, 1), self.covariance[:, :columns].take(tracks, 2))
+    covariance: Floats  # [COMPONENTS, COMPONENTS, K]: H P Hᵀ
+    cross_covariance: Floats  # [COMPONENTS, STATES, K]: H P
 
 
 class Innovations(NamedTuple):
@@ -84,7 +82,10 @@ class Innovations(NamedTuple):
     precision: Floats  # w / S
     nis: Floats
     log_variance_ratio: Floats  # log(S / R)
-    covariance: Floats  # as in MeasurementPrediction
+    covariance: Floats  # [COMPONENTS, COMPONENTS, K]: with itself and with each later one
+
+    def of(self, index: np.ndarray) -> Innovations:
+        return Innovations._make([each.take(index, -1) for each in self])
 
 
 def initiate(positions: Floats) -> Gaussian:
@@ -120,35 +121,18 @@ def predict_measurement(prior: Gaussian, pose: CameraPose) -> MeasurementPredict
     jacobian[STATURE] = jacobian[GROUND] * _STATURE_SHARE
     cross_covariance = np.ascontiguousarray(jacobian.T) @ prior.covariance
     covariance = cross_covariance @ np.ascontiguousarray(jacobian.transpose(2, 0, 1))
-    return MeasurementPrediction(mean, np.concatenate([covariance, cross_covariance], 2).transpose(1, 2, 0))
+    return MeasurementPrediction(mean, covariance.transpose(1, 2, 0), cross_covariance.transpose(1, 2, 0))
 
 
-def negative_log_likelihood(predicted: MeasurementPrediction, measured: Floats, std: Floats) -> Floats:
-    """½ Σ (n + 1) log(1 + NIS / n) + log(S / R), which is 0 for someone exactly known and found just there."""
-    innovations = _innovations(predicted, measured, std)
-    student = (DEGREES_OF_FREEDOM + 1) * np.log1p(innovations.nis / DEGREES_OF_FREEDOM)
-    return (student + innovations.log_variance_ratio).sum(axis=0) / 2
+def innovate(predicted: MeasurementPrediction, tracks: np.ndarray, measured: Floats, std: Floats) -> Innovations:
+    """Of each measurement [K, COMPONENTS] against one of the tracks. NaN is missing. `std` is of the three angles.
 
-
-def update(prior: Gaussian, predicted: MeasurementPrediction, measured: Floats, std: Floats) -> tuple[Gaussian, Floats]:
-    """The posterior, and the normalised innovation: √(Σ NIS / 2)."""
-    innovations = _innovations(predicted, measured, std)
-    cross = innovations.covariance[:, COMPONENTS:]
-    gains = cross * innovations.precision[:, None]
-    mean = prior.mean + (gains * innovations.value[:, None]).sum(axis=0).T
-    covariance = prior.covariance - np.ascontiguousarray(gains.T) @ np.ascontiguousarray(cross.transpose(2, 0, 1))
-    return Gaussian(mean, covariance), np.sqrt(innovations.nis.sum(axis=0) / 2)
-
-
-def _innovations(predicted: MeasurementPrediction, measured: Floats, std: Floats) -> Innovations:
-    """The components of `measured` [K, COMPONENTS] come the most reliable first, so that a false one is outvoted.
-
-    NaN is missing. `std` is of the three angles. This writes over `predicted`.
+    The components come the most reliable first, so that a false one is outvoted.
     """
-    mean, covariance = predicted
+    mean, covariance = predicted.mean.take(tracks, 1), predicted.covariance.take(tracks, 2)
     known = np.isfinite(measured.T)
     values = np.where(known, measured.T, 0) - mean
-    noise = np.vstack([std.T, STEREO_INFLATION * stereo_std_m(mean[DEPTH])]) ** 2
+    noise = np.concatenate([std.T, STEREO_INFLATION * stereo_std_m(mean[DEPTH:])]) ** 2
     variances, precisions, nis = np.empty((3, *values.shape))
     for component, later in enumerate(_LATER):
         value, cross = values[component], covariance[component]
@@ -160,8 +144,26 @@ def _innovations(predicted: MeasurementPrediction, measured: Floats, std: Floats
         if component < DEPTH:
             gains = cross[later] * precision
             values[later] -= gains * value
-            covariance[later, later.start :] -= gains[:, None] * cross[later.start :]
+            covariance[later, later] -= gains[:, None] * cross[later]
     return Innovations(values, precisions, nis, np.log(variances / noise) * known, covariance)
+
+
+def negative_log_likelihood(innovations: Innovations) -> Floats:
+    """½ Σ (n + 1) log(1 + NIS / n) + log(S / R), which is 0 for someone exactly known and found just there."""
+    student = (DEGREES_OF_FREEDOM + 1) * np.log1p(innovations.nis / DEGREES_OF_FREEDOM)
+    return (student + innovations.log_variance_ratio).sum(axis=0) / 2
+
+
+def update(prior: Gaussian, predicted: MeasurementPrediction, tracks: np.ndarray, innovations: Innovations) -> Gaussian:
+    """`prior` and `innovations` are of these tracks alone."""
+    cross, precision = predicted.cross_covariance.take(tracks, 2), innovations.precision[:, None]
+    onward = innovations.covariance * precision  # each component's gain on the later ones
+    for component, later in enumerate(_LATER[:DEPTH]):
+        cross[later] -= onward[component, later, None] * cross[component]
+    gains = cross * precision
+    mean = prior.mean + (gains * innovations.value[:, None]).sum(axis=0).T
+    covariance = prior.covariance - np.ascontiguousarray(gains.T) @ np.ascontiguousarray(cross.transpose(2, 0, 1))
+    return Gaussian(mean, covariance)
 
 
 def equivalent_measurement(prior: Gaussian, posterior: Gaussian) -> Floats:

@@ -32,11 +32,13 @@ from vitag_edge.tracking.kalman import (
     VX,
     VY,
     Gaussian,
+    Innovations,
     MeasurementPrediction,
     X,
     Y,
     equivalent_measurement,
     initiate,
+    innovate,
     negative_log_likelihood,
     predict,
     predict_measurement,
@@ -146,7 +148,7 @@ class Tracker:
         """Take a frame. The window moves on by `slots`; with none, the frame joins the newest slot."""
         tracks = _predict_and_delete(self.tracks, dt)
         predicted = predict_measurement(tracks.gaussian, pose)
-        rows, columns = _associate(tracks, predicted, measurements)
+        rows, columns, innovations = _associate(tracks, predicted, measurements)
         if len(columns) < len(measurements.detector_ids):
             new = _others(len(measurements.detector_ids), columns)
             rows, columns = np.append(rows, len(tracks) + np.arange(len(new))), np.append(columns, new)
@@ -155,10 +157,11 @@ class Tracker:
             )
             self._initiated += len(new)
             predicted = predict_measurement(tracks.gaussian, pose)
+            innovations = innovate(predicted, rows, measurements.values[columns], measurements.std[columns])
         if slots:
             _slide(tracks.slots, slots)
         measurements = Measurements._make(column.take(columns, 0) for column in measurements)
-        _update_seen(tracks, rows, predicted, measurements, at_s)
+        _update_seen(tracks, rows, predicted, innovations, measurements, at_s)
         if 0 < len(rows) < len(tracks):
             _update_hidden(tracks, rows, predicted, measurements, dt)
         newest = tracks.window[:, -1]
@@ -218,13 +221,16 @@ def _predict_and_delete(tracks: Tracks, dt: float) -> Tracks:
     return tracks if keep.all() else tracks[keep]
 
 
-def _associate(tracks: Tracks, predicted: MeasurementPrediction, measurements: Measurements) -> tuple[Indices, Indices]:
+def _associate(
+    tracks: Tracks, predicted: MeasurementPrediction, measurements: Measurements
+) -> tuple[Indices, Indices, Innovations]:
     """Only the candidates within the gate are costed."""
     innovation = measurements.values[:, BEARING] - predicted.mean[BEARING, :, None]
     variance = predicted.covariance[BEARING, BEARING, :, None] + measurements.std[:, BEARING] ** 2
-    rows, columns = np.divmod(np.flatnonzero(innovation * innovation < GATE**2 * variance), max(innovation.shape[1], 1))
-    measured, std = (each.take(columns, 0) for each in (measurements.values, measurements.std))
-    cost = negative_log_likelihood(predicted.of(rows, columns=COMPONENTS), measured, std)
+    gated, width = np.flatnonzero(innovation * innovation < GATE**2 * variance), max(innovation.shape[1], 1)
+    rows, columns = np.divmod(gated, width)
+    innovations = innovate(predicted, rows, measurements.values.take(columns, 0), measurements.std.take(columns, 0))
+    cost = negative_log_likelihood(innovations)
 
     same_ids, passing = tracks.detector_id[:, None] == measurements.detector_ids, measurements.occlusion > PASSING_AT
     same, held, present = same_ids[rows, columns], same_ids.any(axis=0)[columns], same_ids.any(axis=1)[rows]
@@ -241,7 +247,7 @@ def _associate(tracks: Tracks, predicted: MeasurementPrediction, measurements: M
     rival = np.minimum(costs.min(axis=1, initial=np.inf)[rows], costs.min(axis=0, initial=np.inf)[columns])
     tracks.ambiguity = np.zeros(len(tracks))
     tracks.ambiguity[rows] = (1 - (rival - cost) / AMBIGUITY_SPAN).clip(0, 1)
-    return rows, columns
+    return rows, columns, innovations.of(gated.searchsorted(rows * width + columns))
 
 
 def _add_to_slot(tracks: Tracks, rows: Indices, values: list[Floats | float]) -> None:
@@ -255,16 +261,21 @@ def _add_to_slot(tracks: Tracks, rows: Indices, values: list[Floats | float]) ->
 
 
 def _update_seen(
-    tracks: Tracks, rows: Indices, predicted: MeasurementPrediction, measurements: Measurements, at_s: float
+    tracks: Tracks,
+    rows: Indices,
+    predicted: MeasurementPrediction,
+    innovations: Innovations,
+    measurements: Measurements,
+    at_s: float,
 ) -> None:
     prior = tracks.gaussian.of(rows)
-    posterior, innovation = update(prior, predicted.of(rows), measurements.values, measurements.std)
+    posterior = update(prior, predicted, rows, innovations)
     top, bottom = measurements.values[:, HEAD], measurements.values[:, FEET]
     box = 2 * measurements.half_width, top, bottom - top, measurements.whole * (1 - measurements.occlusion)
     _add_to_slot(tracks, rows, [at_s, *equivalent_measurement(prior, posterior).T, *box])
     tracks.state[rows], tracks.covariance[rows] = posterior
     tracks.innovation = np.zeros(len(tracks))
-    tracks.innovation[rows] = innovation
+    tracks.innovation[rows] = np.sqrt(innovations.nis.sum(axis=0) / 2)
 
     tracks.renamed = np.zeros(len(tracks), bool)
     tracks.renamed[rows] = tracks.detector_id[rows] != measurements.detector_ids
@@ -298,9 +309,8 @@ def _update_hidden(
     if len(walkers := rows[walking]):
         shadow = np.where(np.arange(COMPONENTS) == BEARING, measurements.values[front[walking]], np.nan)
         std = np.repeat(SHADOW_STD_M / predicted.mean[DEPTH, walkers, None], 3, axis=1)
-        tracks.state[walkers], tracks.covariance[walkers] = update(
-            tracks.gaussian.of(walkers), predicted.of(walkers), shadow, std
-        )[0]
+        posterior = update(tracks.gaussian.of(walkers), predicted, walkers, innovate(predicted, walkers, shadow, std))
+        tracks.state[walkers], tracks.covariance[walkers] = posterior
     gain = min(dt / FOLLOWS_OCCLUDER_S, 1)
     occluder_m_s = tracks.state[seen[front], VELOCITY] * walking[:, None]
     tracks.state[rows, VELOCITY] += gain * (occluder_m_s - tracks.state[rows, VELOCITY])

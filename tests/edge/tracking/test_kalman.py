@@ -4,7 +4,14 @@ import numpy as np
 
 from vitag_edge.site import Lens, Mount, Site
 from vitag_edge.tracking.camera import pose_of, stereo_std_m
-from vitag_edge.tracking.kalman import STEREO_INFLATION, Gaussian, equivalent_measurement, predict_measurement, update
+from vitag_edge.tracking.kalman import (
+    STEREO_INFLATION,
+    Gaussian,
+    equivalent_measurement,
+    innovate,
+    predict_measurement,
+    update,
+)
 
 POSE = pose_of(Site(Mount(3.4, 21.0), Lens(1280, 720, 528, 528, 640, 360)))
 STATE = np.array([-2.0, 7.0, 1.0, 0.3, 1.6, 0.1])
@@ -24,7 +31,8 @@ def test_a_small_innovation_gives_the_textbook_update():
     prior, noise = root @ root.T, np.array([0.005, 0.006, 0.008])
     innovation = np.array([0.004, -0.003, 0.002, 0.1])
     before = Gaussian(STATE[None], prior[None])
-    found, _ = update(before, predict_measurement(before, POSE), measurement_of(STATE)[None] + innovation, noise[None])
+    predicted, measured = predict_measurement(before, POSE), measurement_of(STATE) + innovation
+    found = update(before, predicted, [0], innovate(predicted, [0], measured[None], noise[None]))
 
     noise_covariance = np.diag(np.append(noise, STEREO_INFLATION * stereo_std_m(measurement_of(STATE)[3])) ** 2)
     gain = prior @ JACOBIAN.T @ np.linalg.inv(JACOBIAN @ prior @ JACOBIAN.T + noise_covariance)
