@@ -13,7 +13,8 @@ from vitag_engines.signature import MAX_BATCH, Signature, shape_of
 
 USUAL_BATCH = 16  # TensorRT picks the tactics that are fastest at this size
 WORKSPACE_BYTES = 256 * 1024 * 1024  # a Jetson's GPU shares its memory with the ZED SDK and all else
-BATCHES = (1, USUAL_BATCH, MAX_BATCH)
+# The least, usual and most tracks or phones, each with its N1. Some tracks wait, or the builder would never see any.
+BATCHES = ((1, 1), (USUAL_BATCH, USUAL_BATCH + 1), (MAX_BATCH, MAX_BATCH))
 
 
 @cache
@@ -42,7 +43,7 @@ def build_engine(trt: Any, graph: Signature, onnx: bytes, precision: str) -> byt
         config.set_flag(trt.BuilderFlag.FP16)
     profile = builder.create_optimization_profile()
     for name in graph.inputs:
-        profile.set_shape(name, *(shape_of(name, batch, batch) for batch in BATCHES))
+        profile.set_shape(name, *(shape_of(name, size, size, (size, size, kept)) for size, kept in BATCHES))
     config.add_optimization_profile(profile)
 
     plan = builder.build_serialized_network(network, config)
