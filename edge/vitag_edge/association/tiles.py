@@ -18,7 +18,7 @@ from vitag_engines.signature import NEW, NO_STATE, SLOT_S, TILE_PHONES, Floats, 
 
 STEP_SLOTS = 2  # the fewest between a tile's steps
 CROWD_PAIRS, PAIRS_A_PHONE = 8192, 16  # each phone counts as so many more pairs, for its own encoding
-MOST_STEP_PAIRS = 144 * TILE_PHONES
+MOST_STEP_PAIRS = 144 * TILE_PHONES  # with fewer, phones that cannot range were matched less often in simulation
 HIDDEN_AFTER_S = 0.35
 LONGEST_STEP_S = 0.6
 
